@@ -1,0 +1,1 @@
+"""A cycle-level GPU simulator and reference model."""

@@ -1,0 +1,1 @@
+"""The compiled interpreter: it computes values, counts accesses and emits events."""

@@ -1,0 +1,107 @@
+"""The event stream: what the engine did, as 64-bit words, for observers such as the timing model.
+
+An event is a header word, with its kind in the low byte, and sometimes a few words after it.
+
+| kind   | header, from the low end                               | words that follow            |
+|--------|--------------------------------------------------------|------------------------------|
+| BLOCK  | kind 8, slot 56                                        | the block's linear index     |
+| RUN    | kind 8, first pc 24, a bit for each warp 32            |                              |
+| ACCESS | kind 8, warp 8, line count 8, cost 16, pc 24           | one for each cache line      |
+| END    | kind 8                                                 |                              |
+
+BLOCK says whose events follow: a block starts, or resumes after others have had a turn. Blocks
+start in order of their index, and at most the machine's resident number are unfinished at once,
+each in a slot of its own. END says that the current block has finished.
+
+RUN says that these warps execute the run of instructions that starts at a pc. A diverged warp
+executes runs once for each group of its lanes. Then come the run's ACCESS events: one for each
+counted memory instruction and each of those warps, in program order.
+
+The cost of a shared or local access is its wavefronts. That of a global atomic is the most lanes
+that hit one address. A global access lists its cache lines: each word holds the mask of sectors
+touched (8 bits), the mask of those only partly covered (8 bits), and the device address divided
+by the line size.
+
+The engine hands over its buffer only between runs.
+"""
+
+from __future__ import annotations
+
+from gpusim.native.jit import inlined
+
+BLOCK, RUN, ACCESS, END = range(4)
+
+
+@inlined
+def kind_of(header: int) -> int:
+    return header & 0xFF
+
+
+@inlined
+def block_header(slot: int) -> int:
+    return BLOCK | slot << 8
+
+
+@inlined
+def block_slot(header: int) -> int:
+    return header >> 8
+
+
+@inlined
+def run_header(pc: int, warps: int) -> int:
+    return RUN | pc << 8 | warps << 32
+
+
+@inlined
+def run_pc(header: int) -> int:
+    return header >> 8 & 0xFFFFFF
+
+
+@inlined
+def run_warps(header: int) -> int:
+    return header >> 32 & 0xFFFFFFFF
+
+
+@inlined
+def access_header(warp: int, lines: int, cost: int, pc: int) -> int:
+    return ACCESS | warp << 8 | lines << 16 | cost << 24 | pc << 40
+
+
+@inlined
+def access_warp(header: int) -> int:
+    return header >> 8 & 0xFF
+
+
+@inlined
+def access_lines(header: int) -> int:
+    return header >> 16 & 0xFF
+
+
+@inlined
+def access_cost(header: int) -> int:
+    return header >> 24 & 0xFFFF
+
+
+@inlined
+def access_pc(header: int) -> int:
+    return header >> 40 & 0xFFFFFF
+
+
+@inlined
+def line_word(line: int, sectors: int, partial: int) -> int:
+    return sectors | partial << 8 | line << 16
+
+
+@inlined
+def line_sectors(word: int) -> int:
+    return word & 0xFF
+
+
+@inlined
+def line_partial_sectors(word: int) -> int:
+    return word >> 8 & 0xFF
+
+
+@inlined
+def line_number(word: int) -> int:
+    return word >> 16

@@ -1,0 +1,145 @@
+"""The errors that gpusim raises, and the source locations and findings that they carry."""
+
+from __future__ import annotations
+
+import linecache
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_ROOT = Path(__file__).parent.parent
+
+
+class Frame(NamedTuple):
+    """One source line of a call stack."""
+
+    file: str
+    line: int
+    function: str
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+Stack = tuple[Frame, ...]
+"""The calls that led to an instruction, from the kernel inwards."""
+
+
+@cache
+def is_library(file: str) -> bool:
+    """Whether `file` is part of gpusim or its primitives. Catalog kernels count as a user's."""
+    path = Path(file)
+    if path.is_relative_to(_ROOT / "primitives" / "catalog"):
+        return False
+    return path.is_relative_to(_ROOT / "gpusim") or path.is_relative_to(_ROOT / "primitives")
+
+
+def user_frame(stack: Stack) -> Frame:
+    """The innermost line that the user wrote."""
+    for frame in reversed(stack):
+        if not is_library(frame.file):
+            return frame
+    return stack[0] if stack else Frame("<unknown>", 0, "")
+
+
+def located(message: str, stack: Stack) -> str:
+    """`message` under the user's line, followed by the other calls that led there."""
+    if not stack:
+        return message
+    frame = user_frame(stack)
+    lines = [f"{frame}: {message}"]
+    if frame.text:
+        lines.append(f"    {frame.text}")
+    if frame in stack:
+        callers = stack[: stack.index(frame)]
+        lines += [f"  called from {caller}, in {caller.function}" for caller in reversed(callers)]
+    return "\n".join(lines)
+
+
+class Error(Exception):
+    """The base of every error that gpusim raises."""
+
+
+class CompileError(Error):
+    """A kernel was refused while it was traced. The tracer fills in `stack`."""
+
+    def __init__(self, message: str, stack: Stack = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.stack = stack
+
+    @property
+    def file(self) -> str:
+        return user_frame(self.stack).file
+
+    @property
+    def line(self) -> int:
+        return user_frame(self.stack).line
+
+    def __str__(self) -> str:
+        return located(self.message, self.stack)
+
+
+class LaunchError(Error):
+    """A launch has a wrong argument, or asks for more than the machine has."""
+
+
+class MachineError(LaunchError):
+    """A machine is unknown, or its file is not valid."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """One side of a finding: which thread did it, where, and to which element."""
+
+    stack: Stack
+    block: tuple[int, int, int]
+    thread: tuple[int, int, int]
+    tensor: str | None = None
+    element: tuple[int, ...] | None = None
+
+    @property
+    def file(self) -> str:
+        return user_frame(self.stack).file
+
+    @property
+    def line(self) -> int:
+        return user_frame(self.stack).line
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault in a kernel. `count` is the number of threads or accesses that showed it."""
+
+    kind: str
+    message: str
+    accesses: tuple[Access, ...]
+    count: int = 1
+
+    @property
+    def file(self) -> str:
+        return self.accesses[0].file
+
+    @property
+    def line(self) -> int:
+        return self.accesses[0].line
+
+    def __str__(self) -> str:
+        return located(f"{self.kind}: {self.message}", self.accesses[0].stack)
+
+
+class KernelError(Error):
+    """A kernel faulted. `run` is the `Run` up to the fault; no array was changed."""
+
+    def __init__(self, findings: list[Finding], run: Any = None) -> None:
+        super().__init__(findings)
+        self.findings = findings
+        self.run = run
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))

@@ -1,0 +1,1 @@
+"""The intermediate representation: operations, and the structured form that tracing builds."""

@@ -1,0 +1,73 @@
+"""The machine program: what the engine executes and the timing model issues."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpusim.errors import Stack, user_frame
+from gpusim.ir.costs import Cost
+
+RUN_ENDERS = frozenset({"jump", "branch", "exit", "barrier", "converge"})
+"""A *run* is the instructions from one of these operations' targets up to the next of them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """One 32-bit word in every lane. A 64-bit value is two operands, the low word first."""
+
+    kind: str  # "register", "constant" (index is its bits), "parameter" or "identity"
+    index: int
+
+    def __str__(self) -> str:
+        return hex(self.index) if self.kind == "constant" else f"{self.kind[0]}{self.index}"
+
+
+@dataclass(slots=True)
+class Instruction:
+    """One warp instruction.
+
+    The memory operations are `load`, `store` and `atomic`. Their first two reads are the address,
+    to which `offset` is added, and each lane moves `size` bytes in `space`.
+    """
+
+    op: str
+    cost: Cost
+    writes: tuple[int, ...] = ()  # registers
+    reads: tuple[Operand, ...] = ()
+    stack: Stack = ()
+    counted: bool = True  # false for checks and what only they need: no GPU would issue it
+    types: tuple[np.dtype[Any], ...] = ()  # of the values read, then of those written
+    space: str = ""  # "global", "shared" or "local"
+    size: int = 0
+    offset: int = 0
+    targets: tuple[int, ...] = ()  # where it may go; a branch takes the first when true
+    detail: Any = None  # as the IR's instruction has it
+    witnesses: tuple[tuple[np.dtype[Any], tuple[Operand, ...]], ...] = ()  # values for messages
+
+    def __str__(self) -> str:
+        suffix = [self.space, str(self.size)] if self.space else [t.name for t in self.types[:1]]
+        mode = [self.detail] if isinstance(self.detail, str) else []
+        operands = [f"r{register}" for register in self.writes] + list(map(str, self.reads))
+        operands += [f"{self.offset:+}"] * bool(self.offset) + [f"@{pc}" for pc in self.targets]
+        return f"{'.'.join([self.op, *mode, *suffix])} {', '.join(operands)}".rstrip()
+
+
+@dataclass(eq=False)
+class Program:
+    instructions: list[Instruction]
+    rows: int  # registers that the engine keeps: predicates and those of checks too
+    registers: int  # 32-bit registers that a GPU would need for each thread
+    shared_bytes: int  # for each block
+    local_bytes: int  # for each thread
+    derived: dict[Any, Any] = field(default_factory=dict)  # tables that later stages make from it
+
+    def __str__(self) -> str:
+        """The listing. Instructions that are never counted or timed are in parentheses."""
+        return "\n".join(
+            f"{pc:5}  {str(each) if each.counted else f'({each})':<60}"
+            f"  # line {user_frame(each.stack).line}"
+            for pc, each in enumerate(self.instructions)
+        )

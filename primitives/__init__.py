@@ -1,0 +1,1 @@
+"""Copy, shuffle and reduce primitives, written in the kernel language."""
