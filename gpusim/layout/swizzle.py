@@ -50,6 +50,11 @@ class Swizzle:
         """The bits that may flip."""
         return ((1 << self.bits) - 1) << (self.base - min(self.shift, 0))
 
+    @property
+    def period(self) -> int:
+        """The number of offsets after which the pattern repeats."""
+        return 1 << (self.source_mask | self.target_mask).bit_length()
+
     def __call__(self, offset: Integer) -> Integer:
         offset = as_integer(offset, "the offset given to a swizzle")
         if not self.bits:
@@ -108,7 +113,12 @@ class SwizzledLayout:
         return is_static(self.offset) and self.layout.is_static
 
     def __call__(self, *coord: Nested) -> Integer:
-        return self.swizzle(add(self.offset, self.layout(*coord)))
+        step = self.layout(*coord)
+        if not isinstance(step, int):
+            return self.swizzle(add(self.offset, step))
+        # Whole periods pass through unchanged, so a kernel swizzles once for all such steps.
+        within = step % self.swizzle.period
+        return add(self.swizzle(add(self.offset, within)), step - within)
 
     def slice(self, coord: Nested) -> tuple[SwizzledLayout, Integer]:
         """As `Layout.slice`. The fixed parts stay under the swizzle, so the offset is 0."""
