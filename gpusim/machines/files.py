@@ -87,7 +87,7 @@ def _machine(table: dict[str, Any], path: Path) -> Machine:
         table.setdefault("description", f"{base.name}, with changes")
         table.setdefault("timing_note", f"Cycles rest on {base.name}'s figures, with changes.")
     reader = _Reader(sources, base)
-    machine = reader.section(Machine, table, base, "")
+    machine: Machine = reader.section(Machine, table, base, "")
     return dataclasses.replace(machine, provenance=tuple(reader.provenance.values()))
 
 

@@ -64,7 +64,8 @@ class Section:
     """The base of a machine and of its parts. Each error's message starts with the key."""
 
     def __post_init__(self) -> None:
-        for key, expected in keys_of(type(self)).items():
+        section: type = type(self)
+        for key, expected in keys_of(section).items():
             value = getattr(self, key)
             # A list would make the machine unhashable, and could change after this check.
             object.__setattr__(self, key, value := _frozen(value))
@@ -80,7 +81,7 @@ class Section:
 
 
 @cache
-def keys_of(section: type[Section]) -> dict[str, Rule | type[Section]]:
+def keys_of(section: type) -> dict[str, Rule | type[Section]]:
     """The keys that a file gives for `section`: each a figure's rule, or a section inside it."""
     keys: dict[str, Rule | type[Section]] = {}
     for key, hint in get_type_hints(section, include_extras=True).items():

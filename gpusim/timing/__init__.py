@@ -1,0 +1,1 @@
+"""The cycle-level timing model. It consumes events and never changes a value."""

@@ -1,0 +1,156 @@
+"""Laying out the timing model's state for one launch."""
+
+from __future__ import annotations
+
+import mmap
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpusim.machines import Machine, Occupancy
+from gpusim.machines.occupancy import shared_footprint
+from gpusim.native.structs import S, Table, address_of
+from gpusim.timing import state
+from gpusim.timing.clock import BETWEEN_WINDOWS
+from gpusim.timing.queues import PAGE_WORDS, SPARE_PAGES
+from gpusim.timing.state import NEVER, NONE, WINDOW
+from gpusim.timing.tables import Tables
+
+_MAPPED_BYTES = 1 << 17
+
+
+def _zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that cost nothing until they are touched, which `np.zeros` does not promise."""
+    size = length * np.dtype(dtype).itemsize
+    if size < _MAPPED_BYTES:
+        return np.zeros(length, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
+
+
+class _Rows(Table[S]):
+    """A table over rows that exist already."""
+
+    def __init__(self, rows: NDArray[Any]) -> None:
+        self.rows, self.address = rows, address_of(rows)
+
+
+def _table(struct: type[S], length: int) -> Table[S]:
+    return _Rows(_zeros(length, struct.dtype))
+
+
+def build_chip(
+    tables: Tables,
+    machine: Machine,
+    occupancy: Occupancy,
+    shared_bytes: int,
+    blocks: int,
+    pool_bytes: int,
+) -> state.Chip:
+    """An idle chip with empty caches, of just the multiprocessors that the launch will use."""
+    unit, dispatch = machine.multiprocessor, machine.dispatch
+    warps = occupancy.warps_per_multiprocessor // occupancy.blocks_per_multiprocessor
+    places = min(blocks, occupancy.resident_blocks)
+    count = min(blocks, machine.multiprocessors)
+    scheduler_calendars = 1 + len(tables.pipes)
+    calendars = state.ISSUE_SLOTS + unit.schedulers * scheduler_calendars
+    multiprocessors = Table(state.Multiprocessor, count)
+    multiprocessors.rows["oldest"] = multiprocessors.rows["started"] = NONE
+    shared_in_use = occupancy.blocks_per_multiprocessor * shared_footprint(unit, shared_bytes)
+    has_arguments = (tables.ops["kind"] >= state.LOAD).any()
+    return state.Chip(
+        inbox=_inbox(tables, warps, blocks, occupancy.resident_blocks, pool_bytes),
+        memory=_memory_system(machine, count, shared_in_use),
+        ops=_Rows(tables.ops.copy()),
+        more_rows=tables.more_rows,
+        scoreboards=_zeros(places * warps * tables.rows, np.int64),
+        rows=tables.rows,
+        op_bits=len(tables.ops).bit_length(),
+        warps=_table(state.Warp, places * warps),
+        wakes=_zeros(places * warps, np.int64),
+        block_warps=warps,
+        places=_table(state.Place, places),
+        place_count=places,
+        multiprocessors=multiprocessors,
+        multiprocessor_wakes=np.full(count, NEVER, np.int64),
+        multiprocessor_count=count,
+        schedulers=unit.schedulers,
+        scheduler_calendars=scheduler_calendars,
+        calendars=calendars,
+        free_cycles=np.zeros(calendars, np.int64),
+        booked_until=np.zeros(count * calendars, np.int64),
+        queue_cycles=unit.queue_cycles,
+        wavefront_latency=machine.shared.wavefront_latency,
+        block_interval=dispatch.block_interval,
+        block_latency=dispatch.block_latency,
+        argument_cycles=dispatch.argument_cycles if has_arguments else 0,
+        first_free=NONE,
+        start=-WINDOW,
+        turn=BETWEEN_WINDOWS,
+    )
+
+
+def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int) -> state.Inbox:
+    # Every resident warp keeps one page even when it has no events.
+    pages = pool_bytes // (8 * PAGE_WORDS) + min(blocks, slots) * warps + SPARE_PAGES
+    streams = min(blocks, pages // warps)
+    return state.Inbox(
+        entries=tables.entries,
+        pool=_zeros(pages * PAGE_WORDS, np.int64),
+        free_pages=pages,
+        free_page=NONE,
+        queues=_table(state.Queue, streams * warps),
+        warps=warps,
+        streams=_table(state.Stream, streams),
+        free_stream=NONE,
+        first_pending=NONE,
+        slot_streams=np.full(slots, NONE, np.int32),
+        slots=slots,
+        unstarted=blocks,
+    )
+
+
+def _cache(copies: int, lines: int, ways: int, latency: int) -> state.Cache:
+    sets = max(lines // ways, 1)
+    table = _table(state.Way, copies * sets * ways)
+    return state.Cache(ways=table, associativity=ways, sets=sets, latency=latency)
+
+
+@cache
+def _fetches(sectors: int) -> NDArray[np.uint8]:
+    """Each mask of sectors, widened to the aligned groups of `sectors` that it touches."""
+    groups = [(1 << sectors) - 1 << first for first in range(0, 8, sectors)]
+    return np.array([sum(g for g in groups if g & mask) for mask in range(256)], np.uint8)
+
+
+def _memory_system(machine: Machine, count: int, shared_in_use: int) -> state.MemorySystem:
+    l1, l2, dram = machine.l1, machine.l2, machine.dram
+    line, sector = machine.memory.line_bytes, machine.memory.sector_bytes
+    l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
+    slices = l2.partitions * l2.slices
+    return state.MemorySystem(
+        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency),
+        l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency),
+        ports=Table(state.Server, 2 * count),
+        slices=Table(state.Server, slices),
+        channels=Table(state.Server, dram.channels),
+        partitions=l2.partitions,
+        partition_slices=l2.slices,
+        channel_count=dram.channels,
+        homed=l2.homed,
+        far_latency=l2.far_latency,
+        dram_latency=dram.latency,
+        fetches=_fetches(dram.fetch_bytes // sector),
+        line_cycles=1 / l1.lines_per_cycle,
+        line_data_cycles=line / l1.bytes_per_cycle,
+        port_cycles=sector / l1.port_bytes_per_cycle,
+        read_cycles=sector * slices / l2.read_bytes_per_cycle,
+        write_cycles=sector * slices / l2.write_bytes_per_cycle,
+        dram_cycles=sector * dram.channels / dram.bytes_per_cycle,
+        request_cycles=l2.request_cycles,
+        partial_write_cycles=l2.partial_write_cycles,
+        atomic_cycles=l2.atomic_cycles,
+        write_batch_cycles=dram.write_batch_bytes * dram.channels / dram.bytes_per_cycle,
+        backlog_cycles=l1.backlog_cycles,
+    )

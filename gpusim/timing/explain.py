@@ -1,0 +1,166 @@
+"""Turning the finished model's counts into cycles, stalls, utilisation and a verdict."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.ir.costs import Cost
+from gpusim.lower.program import Instruction, Program
+from gpusim.machines import Machine, Occupancy
+from gpusim.timing import state
+from gpusim.timing.result import Timing
+from gpusim.timing.tables import Tables
+
+DISPATCH = "block dispatch"
+HOT_SLICE = "busiest L2 slice"
+LOAD_STORE_PIPE = "shared memory and L1 pipe"
+_NOT_SELECTED = "other warps issuing"
+_SATURATED = 0.7  # a resource this busy bounds the kernel
+_WAITS = {
+    Cost.SHUFFLE: "shuffle latency",
+    Cost.BRANCH: "branch",
+    Cost.BARRIER: "barrier",
+    Cost.FENCE: "fence",
+}
+
+
+def explain(
+    chip: state.Chip,
+    tables: Tables,
+    program: Program,
+    machine: Machine,
+    occupancy: Occupancy,
+    blocks: int,
+) -> Timing:
+    memory, launch = chip.memory, machine.dispatch.launch_cycles
+    elapsed = max(chip.finish, math.ceil(memory.channels.rows["free"].max()), 1)
+    stalls = _stalls(chip, tables, program, machine)
+    utilisation = {
+        resource: min(float(cycles) / elapsed, 1.0)
+        for resource, cycles in _busy_cycles(chip, tables, machine, blocks).items()
+        if cycles
+    }
+    if launch >= elapsed:
+        bound = (
+            f"Launch cost bounds this kernel: it is {launch:,} of the {launch + elapsed:,} cycles."
+        )
+    else:
+        bound = _resource_bound(utilisation, machine, blocks) or _latency_bound(
+            stalls, machine, occupancy, blocks
+        )
+    return Timing(
+        cycles=launch + elapsed,
+        launch_cycles=launch,
+        stalls=stalls,
+        utilisation=utilisation,
+        l1_hit_rate=_hit_rate(memory.l1),
+        l2_hit_rate=_hit_rate(memory.l2),
+        dram_read_bytes=memory.dram_read_sectors * machine.memory.sector_bytes,
+        dram_write_bytes=memory.dram_write_sectors * machine.memory.sector_bytes,
+        bound=bound,
+    )
+
+
+def _hit_rate(cache: state.Cache) -> float:
+    return 1 - cache.misses / cache.sectors if cache.sectors else 0.0
+
+
+def _reasons(instruction: Instruction, kind: int) -> tuple[str, str]:
+    """Why warps wait for this instruction, and why it waits itself."""
+    if instruction.space:
+        wait = f"{instruction.space} memory latency"
+    else:
+        wait = _WAITS.get(instruction.cost, "arithmetic latency")
+    if kind >= state.LOAD:
+        return wait, "memory system busy"
+    if kind in (state.BARRIER, state.FENCE) or instruction.cost == Cost.BRANCH:
+        return wait, wait
+    return wait, "arithmetic pipe busy" if kind == state.ARITHMETIC else "shared memory pipe busy"
+
+
+def _stalls(
+    chip: state.Chip, tables: Tables, program: Program, machine: Machine
+) -> dict[str, NDArray[np.int64]]:
+    ops = chip.ops.rows[1:]
+    overtime = ops["issued"] * (ops["gap"] - machine.multiprocessor.issue_interval)
+    waits = ops["awaited"] + ops["held"] + overtime
+    stalls: dict[str, NDArray[np.int64]] = {}
+    columns = (tables.pcs, ops["kind"], waits, ops["throttled"], ops["unselected"])
+    for pc, kind, *counts in zip(*(column.tolist() for column in columns), strict=True):
+        reasons = (*_reasons(program.instructions[pc], kind), _NOT_SELECTED)
+        for reason, cycles in zip(reasons, counts, strict=True):
+            if cycles:
+                if reason not in stalls:
+                    stalls[reason] = np.zeros(len(program.instructions), np.int64)
+                stalls[reason][pc] += cycles
+    return stalls
+
+
+def _busy_cycles(
+    chip: state.Chip, tables: Tables, machine: Machine, blocks: int
+) -> dict[str, float]:
+    """By resource, the mean over its copies. Multiprocessors that got no block do not count."""
+    ops, memory, units = chip.ops.rows, chip.memory, chip.multiprocessor_count
+    schedulers = units * chip.schedulers
+    work = ops["issued"] * ops["interval"] * (ops["kind"] < state.BANKED)
+    by_pipe = np.bincount(ops["pipe"], work, chip.calendars)
+    slices = memory.slices.rows["busy"]
+    busy = {
+        "instruction issue": (ops["issued"] * ops["slots"]).sum() / schedulers,
+        **{f"{name} pipe": by_pipe[pipe] / schedulers for name, pipe in tables.pipes.items()},
+        LOAD_STORE_PIPE: (by_pipe[state.LOAD_STORE_PIPE] + chip.load_store_cycles) / units,
+        "barrier unit": by_pipe[state.BARRIER_PIPE] / units,
+        "link between L1 and L2": memory.ports.rows["busy"].reshape(-1, 2).sum(0).max() / units,
+        "L2 bandwidth": slices.mean(),
+        "DRAM bandwidth": memory.channels.rows["busy"].mean(),
+        DISPATCH: blocks * machine.dispatch.block_interval,
+    }
+    if slices.max() > 2 * slices.mean():
+        busy[HOT_SLICE] = slices.max()
+    return busy
+
+
+def _resource_bound(utilisation: dict[str, float], machine: Machine, blocks: int) -> str | None:
+    resource, share = max(utilisation.items(), key=lambda item: item[1], default=("", 0.0))
+    if share < _SATURATED:
+        return None
+    if resource == DISPATCH:
+        return (
+            f"Block dispatch bounds this kernel: starting {blocks:,} blocks takes {share:.0%} of "
+            "the time, so give each block more work."
+        )
+    if resource == HOT_SLICE:
+        return (
+            f"One slice of L2 bounds this kernel: it is {share:.0%} busy, because accesses or "
+            "atomics to the same few addresses take turns."
+        )
+    article = "" if resource.endswith(("bandwidth", "issue")) else "the "
+    subject = article + resource
+    sentence = f"{subject[0].upper()}{subject[1:]} bounds this kernel: it is {share:.0%} busy"
+    if blocks < machine.multiprocessors:
+        sentence += f", and only {blocks} of {machine.multiprocessors} multiprocessors have a block"
+    return sentence + "."
+
+
+def _latency_bound(
+    stalls: dict[str, NDArray[np.int64]], machine: Machine, occupancy: Occupancy, blocks: int
+) -> str:
+    totals = {reason: int(cycles.sum()) for reason, cycles in stalls.items()}
+    cause = ""
+    if totals:
+        reason = max(totals, key=totals.__getitem__)
+        cause = f"{totals[reason] / sum(totals.values()):.0%} of stalls are {reason}, and "
+    most = machine.multiprocessor.warps
+    if blocks < occupancy.resident_blocks:
+        why = f"the chip could hold {occupancy.resident_blocks:,} blocks, but has {blocks:,}"
+    elif occupancy.fraction < 1:
+        why = (
+            f"a multiprocessor holds only {occupancy.warps_per_multiprocessor} of its {most} "
+            f"warps, for lack of {occupancy.limiter}"
+        )
+    else:
+        why = f"even {most} warps on each multiprocessor have too little in flight to hide that"
+    return f"Latency bounds this kernel: {cause}{why}."

@@ -1,0 +1,152 @@
+"""Issuing a warp's instructions: the scoreboard, its scheduler's slots and the pipes."""
+
+from __future__ import annotations
+
+from gpusim.native.jit import inlined, lowest_bit
+from gpusim.timing.accesses import banked_access, global_access
+from gpusim.timing.blocks import queue_of, stop_warp
+from gpusim.timing.calendars import book, booked_until
+from gpusim.timing.queues import has_room, is_empty, pop
+from gpusim.timing.state import (
+    ARITHMETIC,
+    AT_BARRIER,
+    BANKED,
+    BARRIER,
+    FENCE,
+    FINISHED,
+    ISSUE_SLOTS,
+    LOAD,
+    PARKED,
+    RUNNING,
+    WINDOW,
+    Chip,
+    Op,
+    Queue,
+    Warp,
+)
+
+_STARVED = -1  # in place of a warp's state: it has run out of events
+
+
+@inlined
+def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
+    """When the op's registers are ready. The wait is charged to the op that writes the last."""
+    rows, reads = chip.scoreboards, op.reads
+    latest: int = max(
+        max(rows[board + reads[0]], rows[board + reads[1]]),
+        max(rows[board + reads[2]], rows[board + reads[3]]),
+    )
+    for position in range(op.more_reads, op.more_writes):
+        latest = max(latest, rows[board + chip.more_rows[position]])
+    wait = max((latest >> chip.op_bits) - time, 0)
+    chip.ops[latest & (1 << chip.op_bits) - 1].awaited += wait
+    return time + wait
+
+
+@inlined
+def _post_results(chip: Chip, op: Op, number: int, board: int, ready: int) -> None:
+    # The later of two writes wins: each may be for other lanes of a diverged warp.
+    rows, entry = chip.scoreboards, ready << chip.op_bits | number
+    first, second = board + op.writes[0], board + op.writes[1]
+    rows[first] = max(rows[first], entry)
+    rows[second] = max(rows[second], entry)
+    for position in range(op.more_writes, op.more_end):
+        row = board + chip.more_rows[position]
+        rows[row] = max(rows[row], entry)
+
+
+@inlined
+def _await_slot(chip: Chip, op: Op, warp: Warp, time: int) -> int:
+    """The first cycle from `time` with a free issue slot and room in the op's pipe.
+
+    If the window has none, this is the time at which to ask again.
+    """
+    start = chip.start
+    if op.kind == ARITHMETIC:
+        open_cycles = chip.free_cycles[op.pipe + warp.calendars] & -1 << (time - start)
+        opening = start + lowest_bit(open_cycles)
+        if not open_cycles:
+            opening = max(opening, booked_until(chip, op.pipe + warp.calendars))
+    else:
+        opening = max(time, booked_until(chip, op.pipe) - chip.queue_cycles)
+        if op.kind >= LOAD:
+            opening = max(opening, chip.multiprocessors[chip.turn].backlogged)
+        open_cycles = -1 << (opening - start) if opening < start + WINDOW else 0
+    slots = open_cycles & chip.free_cycles[ISSUE_SLOTS + warp.calendars]
+    issue = max(opening, start + lowest_bit(slots))
+    op.throttled += opening - time
+    op.unselected += issue - opening
+    return issue
+
+
+@inlined
+def _execute_queued(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> int:
+    """When an op that goes through one of the multiprocessor's shared pipes is complete."""
+    if op.kind == BANKED:
+        return banked_access(chip, op, queue, time)
+    if op.kind >= LOAD:
+        complete = global_access(chip, op, queue, time)
+        warp.drained = max(warp.drained, complete)
+        return complete
+    last = book(chip, op.pipe, time, op.interval)
+    return max(last - op.interval + 1, time) + op.latency
+
+
+@inlined
+def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
+    """Issue what one warp can in this window. False if it must first have more events."""
+    place, index = chip.places[place_number], place_number * chip.block_warps + member
+    warp, queue, board = chip.warps[index], queue_of(chip, place, member), index * chip.rows
+    time, number, end = warp.time, warp.op, chip.start + WINDOW
+    slots, state = ISSUE_SLOTS + warp.calendars, RUNNING
+    while state == RUNNING:
+        if not number:
+            if time >= end:
+                break
+            if is_empty(queue):
+                state = _STARVED
+                break
+            number = pop(chip.inbox, queue)
+        op = chip.ops[number]
+        time = _await_operands(chip, op, board, time)
+        if time >= end:
+            break
+        if op.kind >= BANKED and is_empty(queue):
+            state = _STARVED
+            break
+        time = _await_slot(chip, op, warp, time)
+        if time >= end:
+            break
+
+        chip.free_cycles[slots] ^= 1 << (time - chip.start)
+        if op.slots > 1:
+            book(chip, slots, time, op.slots - 1)
+        op.issued += 1
+        if op.kind == ARITHMETIC:
+            book(chip, op.pipe + warp.calendars, time, op.interval)
+            ready = time + op.latency
+        else:
+            ready = _execute_queued(chip, op, warp, queue, time)
+        _post_results(chip, op, number, board, ready)
+        time += op.gap
+        if op.kind == BARRIER:
+            place.release = max(place.release, ready)
+            warp.barrier, state = number, AT_BARRIER
+        elif op.kind == FENCE:
+            held = max(max(ready, warp.drained) - time, 0)
+            op.held += held
+            time += held
+        number = op.next
+
+    warp.time, warp.op = time, number
+    chip.wakes[index] = time
+    if state == _STARVED:
+        if chip.inbox.streams[place.stream].ended:
+            state = FINISHED
+        elif has_room(chip.inbox):
+            return False
+        else:
+            state = PARKED
+    if state != RUNNING:
+        stop_warp(chip, place_number, index, state)
+    return True

@@ -1,0 +1,216 @@
+"""The state of the timing model, shared by Python and compiled code."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.native.structs import Struct, Table
+
+Int32 = Annotated[int, np.int32]
+
+NEVER = 1 << 62
+NONE = -1
+WINDOW = 64
+"""Time advances in windows of this many cycles, so that a pipe's free cycles fit in one word."""
+
+# How an operation is timed. Those from QUEUED on wait in a queue, and need no free pipe to issue.
+ARITHMETIC, QUEUED, BARRIER, FENCE, BANKED, LOAD, STORE, ATOMIC = range(8)
+
+# Calendars of a multiprocessor: two that its schedulers share, then for each scheduler its issue
+# slots and its pipes.
+LOAD_STORE_PIPE, BARRIER_PIPE, ISSUE_SLOTS = range(3)
+
+# Rows of a scoreboard that stand for no register: one always ready, one never read.
+READY_ROW, UNUSED_ROW, FIRST_ROW = range(3)
+
+RUNNING, AT_BARRIER, PARKED, FINISHED = range(4)  # a warp; a parked one waits for its events
+
+
+class Op(Struct):
+    """A counted instruction, and what it has cost so far. Number 0 stands for the end of a run."""
+
+    reads: Annotated[NDArray[np.int32], 4]  # scoreboard rows
+    writes: Annotated[NDArray[np.int32], 2]
+    more_reads: Int32  # further rows are in `Chip.more_rows`, between these three positions
+    more_writes: Int32
+    more_end: Int32
+    next: Int32
+    kind: Int32
+    pipe: Int32  # a calendar; for ARITHMETIC, that of scheduler 0
+    interval: Int32  # cycles of the pipe; for a memory access, of each wavefront or at most
+    latency: Int32
+    slots: Int32
+    gap: Int32  # cycles until the warp may issue again
+    words: Int32  # that each lane moves
+    issued: int
+    awaited: int  # warp-cycles for which others waited for its result
+    throttled: int  # for which it waited for its pipe
+    unselected: int  # for which it was ready, and other warps issued
+    held: int  # for which it held its warp after it issued
+
+
+class Queue(Struct):
+    """One warp's events that have not been timed yet: two positions in the pool."""
+
+    head: Int32
+    tail: Int32
+
+
+class Stream(Struct):
+    """The events of one block, from when the engine starts it until it retires here."""
+
+    next: Int32  # in the list of those not yet dispatched, or of free streams
+    place: Int32
+    ended: Int32
+
+
+class Inbox(Struct):
+    """The engine's buffer, and the queues that it is sorted into."""
+
+    events: NDArray[np.int64]
+    position: int
+    count: int
+    entries: NDArray[np.int32]  # by pc: the first op of the run that starts there
+    pool: NDArray[np.int64]
+    free_pages: int
+    free_page: int  # heads a list
+    fresh_page: int  # no page from here on has been touched
+    queues: Table[Queue]  # `warps` for each stream
+    warps: int
+    streams: Table[Stream]
+    free_stream: int
+    fresh_stream: int
+    first_pending: int
+    last_pending: int
+    slot_streams: NDArray[np.int32]  # by the engine's slot
+    slots: int
+    current: int  # the slot whose events come next
+    unstarted: int  # blocks
+    closed: int  # no more events will come
+
+
+class Warp(Struct):
+    time: int  # the first cycle in which it might issue
+    drained: int  # when its loads and stores will all be complete
+    op: Int32
+    state: Int32
+    calendars: Int32  # how far its scheduler's are from those of scheduler 0
+    barrier: Int32  # the op that it waits at
+
+
+class Place(Struct):
+    """Room for one block on a multiprocessor."""
+
+    wake: int  # the earliest time of its running warps; once none is alive, when it retires
+    release: int  # of the barrier, going by the warps that have arrived
+    drained: int
+    stream: Int32
+    multiprocessor: Int32
+    younger: Int32  # the next place of the multiprocessor; or, while free, the next free place
+    alive: Int32
+    at_barrier: Int32
+    parked: Int32
+
+
+class Server(Struct):
+    """Something that serves requests in turn: a port, a slice of L2 or a DRAM channel."""
+
+    free: float  # when it will have served them all
+    busy: float
+    unwritten: float  # a channel's cycles of writing that wait for a full batch
+
+
+class Multiprocessor(Struct):
+    oldest: int  # place
+    youngest: int
+    started: int  # when it has the kernel's arguments
+    backlogged: int  # until when the memory system takes nothing more from it
+
+
+class Way(Struct):
+    key: int  # from the low end: valid sectors 8, dirty sectors 8, the line's number plus one
+    ready: int  # when the sectors last fetched arrive
+
+
+class Cache(Struct):
+    """Several like caches. The ways of a set are kept in order, the most recently used first."""
+
+    ways: Table[Way]
+    associativity: int
+    sets: int  # in each
+    latency: int
+    sectors: int  # asked for
+    misses: int
+    evicted: int  # the key that the last look-up pushed out
+
+
+class MemorySystem(Struct):
+    l1: Cache
+    l2: Cache
+    now: float  # the start of the window
+    ports: Table[Server]  # two for each multiprocessor: inwards, outwards
+    slices: Table[Server]
+    channels: Table[Server]
+    partitions: int
+    partition_slices: int
+    channel_count: int
+    homed: int
+    far_latency: int
+    dram_latency: int
+    fetches: NDArray[np.uint8]  # by mask of sectors missed: the mask that DRAM delivers
+    line_cycles: float  # of the load/store pipe, to look a line up
+    line_data_cycles: float  # and to move all of it
+    port_cycles: float  # this and the next three are for one sector
+    read_cycles: float
+    write_cycles: float
+    dram_cycles: float
+    request_cycles: float
+    partial_write_cycles: float
+    atomic_cycles: float
+    write_batch_cycles: float
+    backlog_cycles: int
+    accepted: float  # when the last server takes up the current access
+    dram_read_sectors: int
+    dram_write_sectors: int
+
+
+class Chip(Struct):
+    inbox: Inbox
+    memory: MemorySystem
+    ops: Table[Op]
+    more_rows: NDArray[np.int32]
+    scoreboards: NDArray[np.int64]  # for each warp and row: when it is ready, and the op to blame
+    rows: int
+    op_bits: int
+    warps: Table[Warp]
+    wakes: NDArray[np.int64]  # by warp: its time if it is running, else NEVER
+    block_warps: int
+    places: Table[Place]
+    place_count: int
+    multiprocessors: Table[Multiprocessor]
+    multiprocessor_wakes: NDArray[np.int64]
+    multiprocessor_count: int
+    schedulers: int
+    scheduler_calendars: int
+    calendars: int
+    free_cycles: NDArray[np.int64]  # by calendar of the current multiprocessor: a bit a cycle
+    booked_until: NDArray[np.int64]  # by multiprocessor and calendar: work beyond the window
+    queue_cycles: int
+    wavefront_latency: int
+    load_store_cycles: int  # taken by memory accesses
+    block_interval: float
+    block_latency: int
+    argument_cycles: int
+    next_dispatch: float
+    fresh_place: int
+    first_free: int
+    last_free: int
+    start: int  # of the window
+    turn: int  # within the window: a multiprocessor, or a step before them
+    opened: int  # whether `free_cycles` is already that multiprocessor's
+    parked: int
+    finish: int  # when the last block retired
+    effort: int  # left before Python gets control again
