@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import os
-import reprlib
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 from gpusim.errors import MachineError
 from gpusim.machines.machine import Machine, Provenance
 from gpusim.machines.parts import Shared
-from gpusim.machines.schema import TEXT, Rule, Section, keys_of, one_of, require
+from gpusim.machines.schema import TEXT, Rule, Section, keys_of, one_of, require, shown
 
 FORMAT = 1
 STATUSES = ("measured", "documented", "assumed")
@@ -29,7 +28,7 @@ def load_machine(spec: str | os.PathLike[str] | Machine) -> Machine:
     if isinstance(spec, str) and spec in _BUILTIN:
         return _builtin(spec)
     choices = f"use {', '.join(map(repr, _BUILTIN))}, the path of a TOML file, or a gs.Machine"
-    require(isinstance(spec, str | os.PathLike), f"{reprlib.repr(spec)} is no machine: {choices}")
+    require(isinstance(spec, str | os.PathLike), f"{shown(spec)} is no machine: {choices}")
     path = Path(spec)
     require(
         os.path.isfile(path),  # noqa: PTH113 (Path.is_file raises on an overlong name)
@@ -71,7 +70,7 @@ def _machine(table: dict[str, Any], path: Path) -> Machine:
     require(version is not None, f"format is missing: start the file with `format = {FORMAT}`")
     require(
         type(version) is not int or version <= FORMAT,
-        f"format is {version}, but this gpusim reads format {FORMAT}: upgrade gpusim",
+        f"format is {shown(version)}, but this gpusim reads format {FORMAT}: upgrade gpusim",
     )
     _expect("format", one_of(FORMAT), version)
     sources = table.pop("sources", {})
@@ -92,7 +91,7 @@ def _machine(table: dict[str, Any], path: Path) -> Machine:
 
 
 def _expect(key: str, rule: Rule, value: Any) -> None:
-    require(rule.accepts(value), f"{key} must be {rule.wanted}, not {reprlib.repr(value)}")
+    require(rule.accepts(value), f"{key} must be {rule.wanted}, not {shown(value)}")
 
 
 class _Reader:
@@ -137,8 +136,7 @@ class _Reader:
         marks = [mark for mark in entry if mark != "value"]
         require(
             "value" in entry and len(marks) == 1 and marks[0] in STATUSES,
-            f"{key} must have `value` and one of {', '.join(STATUSES)}, "
-            f"not {reprlib.repr(list(entry))}",
+            f"{key} must have `value` and one of {', '.join(STATUSES)}, not {shown(list(entry))}",
         )
         source = entry[marks[0]]
         _expect(f"{key}.{marks[0]}", TEXT, source)

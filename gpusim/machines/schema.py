@@ -73,7 +73,8 @@ class Section:
                 valid, wanted = expected.accepts(value), expected.wanted
             else:
                 valid, wanted = isinstance(value, expected), f"a {expected.__name__} section"
-            require(valid, f"{key} must be {wanted}, not {reprlib.repr(getattr(self, key))}")
+            if not valid:
+                raise MachineError(f"{key} must be {wanted}, not {shown(value)}")
         self.check()
 
     def check(self) -> None:
@@ -95,6 +96,14 @@ def keys_of(section: type) -> dict[str, Rule | type[Section]]:
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise MachineError(message)
+
+
+def shown(value: Any) -> str:
+    """A wrong value, briefly and with no control characters."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:
+        return "a number of thousands of digits"
 
 
 def _frozen(value: Any, depth: int = 2) -> Any:

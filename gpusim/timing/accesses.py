@@ -11,6 +11,8 @@ from gpusim.timing.memory import load_line, store_line, update_line
 from gpusim.timing.queues import pop
 from gpusim.timing.state import LOAD, LOAD_STORE_PIPE, STORE, Chip, Op, Queue
 
+_LINE_MASK = (1 << 46) - 1  # so that a cache's key stays positive
+
 
 @inlined
 def banked_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
@@ -37,7 +39,7 @@ def global_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
     memory.accepted = 0.0
     for _ in range(lines):
         word = pop(chip.inbox, queue)
-        line, sectors = events.line_number(word), events.line_sectors(word)
+        line, sectors = events.line_number(word) & _LINE_MASK, events.line_sectors(word)
         if op.kind == LOAD:
             misses = memory.l1.misses
             ready = load_line(memory, multiprocessor, line, sectors, departure)
@@ -51,6 +53,4 @@ def global_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
             sent, repeats = count_bits(sectors), 1
         complete = max(complete, ready)
         departure += sent * memory.port_cycles
-    unit = chip.multiprocessors[multiprocessor]
-    unit.backlogged = max(unit.backlogged, int(memory.accepted) - memory.backlog_cycles)
     return complete

@@ -7,20 +7,25 @@ from gpusim.timing.state import Cache, Way
 
 _DIRTY_SHIFT = 8
 _LINE_SHIFT = 16
-_LINE_MASK = (1 << 46) - 1
 
 
 @inlined
-def scramble(number: int) -> int:
-    """Bits that look random, for spreading addresses as a GPU's address hash does."""
+def _scramble(number: int) -> int:
+    """Sixteen bits that look random."""
     number *= 0x2545F4914F6CDD1D
-    return (number ^ number >> 29) * 0x5851F42D4C957F2D
+    return (number ^ number >> 29) * 0x5851F42D4C957F2D >> 48 & 0xFFFF
 
 
 @inlined
-def pick(bits: int, count: int) -> int:
-    """A number below `count`, from the low 16 of `bits`."""
-    return (bits & 0xFFFF) * count >> 16
+def spread(number: int, count: int) -> int:
+    """Which of `count` units serves `number`, in the manner of a GPU's address hash.
+
+    Each group of `count` numbers is rotated by its own amount, so a contiguous range loads the
+    units evenly and no stride favours one.
+    """
+    group = number // count
+    unit = number - group * count + (_scramble(group) * count >> 16)
+    return unit - count if unit >= count else unit
 
 
 @inlined
@@ -44,19 +49,25 @@ def mark(way: Way, valid: int, dirty: int) -> None:
 
 
 @inlined
-def _set_of(cache: Cache, line: int) -> int:
+def _folded(cache: Cache, line: int) -> int:
     # Rotating the low bits by a hash of the rest spreads power-of-two strides over the sets, and
     # still lets a contiguous range fill them evenly.
     low = (cache.sets & -cache.sets) - 1
     high = line & ~low
-    return (high | (line + (scramble(high) >> 32)) & low) % cache.sets
+    return high | (line + _scramble(high)) & low
+
+
+@inlined
+def owner(cache: Cache, line: int, count: int) -> int:
+    """Which of `count` caches `line` belongs to. The lines of one set take turns."""
+    row, index = divmod(_folded(cache, line), cache.sets)
+    return (row + _scramble(index)) % count
 
 
 @inlined
 def look_up(cache: Cache, which: int, line: int) -> Way:
     """The way of cache number `which` that holds `line`, which takes one if it had none."""
-    line &= _LINE_MASK
-    first = (which * cache.sets + _set_of(cache, line)) * cache.associativity
+    first = (which * cache.sets + _folded(cache, line) % cache.sets) * cache.associativity
     ways, tag = cache.ways, line + 1
     key, ready = tag << _LINE_SHIFT, 0
     for index in range(first, first + cache.associativity):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpusim.native.jit import inlined, lowest_bit
+from gpusim.native.jit import compiled, inlined, lowest_bit
 from gpusim.timing.accesses import banked_access, global_access
 from gpusim.timing.blocks import queue_of, stop_warp
 from gpusim.timing.calendars import book, booked_until
@@ -29,6 +29,14 @@ _STARVED = -1  # in place of a warp's state: it has run out of events
 
 
 @inlined
+def _latest_of_more(chip: Chip, op: Op, board: int) -> int:
+    latest = 0
+    for position in range(op.more_reads, op.more_writes):
+        latest = max(latest, chip.scoreboards[board + chip.more_rows[position]])
+    return latest
+
+
+@inlined
 def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
     """When the op's registers are ready. The wait is charged to the op that writes the last."""
     rows, reads = chip.scoreboards, op.reads
@@ -36,11 +44,13 @@ def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
         max(rows[board + reads[0]], rows[board + reads[1]]),
         max(rows[board + reads[2]], rows[board + reads[3]]),
     )
-    for position in range(op.more_reads, op.more_writes):
-        latest = max(latest, rows[board + chip.more_rows[position]])
-    wait = max((latest >> chip.op_bits) - time, 0)
-    chip.ops[latest & (1 << chip.op_bits) - 1].awaited += wait
-    return time + wait
+    if op.more_reads != op.more_writes:
+        latest = max(latest, _latest_of_more(chip, op, board))
+    ready = latest >> chip.op_bits
+    if ready <= time:
+        return time
+    chip.ops[latest & (1 << chip.op_bits) - 1].awaited += ready - time
+    return ready
 
 
 @inlined
@@ -57,42 +67,46 @@ def _post_results(chip: Chip, op: Op, number: int, board: int, ready: int) -> No
 
 @inlined
 def _await_slot(chip: Chip, op: Op, warp: Warp, time: int) -> int:
-    """The first cycle from `time` with a free issue slot and room in the op's pipe.
+    """The first cycle from `time` with a free issue slot and, for arithmetic, a free pipe.
 
     If the window has none, this is the time at which to ask again.
     """
-    start = chip.start
+    start, opening = chip.start, time
+    open_cycles = -1 << (time - start)
     if op.kind == ARITHMETIC:
-        open_cycles = chip.free_cycles[op.pipe + warp.calendars] & -1 << (time - start)
+        open_cycles &= chip.free_cycles[op.pipe + warp.calendars]
         opening = start + lowest_bit(open_cycles)
         if not open_cycles:
             opening = max(opening, booked_until(chip, op.pipe + warp.calendars))
-    else:
-        opening = max(time, booked_until(chip, op.pipe) - chip.queue_cycles)
-        if op.kind >= LOAD:
-            opening = max(opening, chip.multiprocessors[chip.turn].backlogged)
-        open_cycles = -1 << (opening - start) if opening < start + WINDOW else 0
+        op.throttled += opening - time
     slots = open_cycles & chip.free_cycles[ISSUE_SLOTS + warp.calendars]
     issue = max(opening, start + lowest_bit(slots))
-    op.throttled += opening - time
     op.unselected += issue - opening
     return issue
 
 
 @inlined
-def _execute_queued(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> int:
-    """When an op that goes through one of the multiprocessor's shared pipes is complete."""
+def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[int, int]:
+    """Send an op to a pipe that the schedulers share. Those serve warps in order of arrival.
+
+    Returns when it is complete, and when its warp may go on: not before the queues have room.
+    """
+    room = 0
     if op.kind == BANKED:
-        return banked_access(chip, op, queue, time)
-    if op.kind >= LOAD:
+        complete = banked_access(chip, op, queue, time)
+    elif op.kind >= LOAD:
         complete = global_access(chip, op, queue, time)
         warp.drained = max(warp.drained, complete)
-        return complete
-    last = book(chip, op.pipe, time, op.interval)
-    return max(last - op.interval + 1, time) + op.latency
+        room = int(chip.memory.accepted) - chip.memory.backlog_cycles
+    else:
+        complete = book(chip, op.pipe, time, op.interval) - op.interval + 1 + op.latency
+    room = max(room, booked_until(chip, op.pipe) - chip.queue_cycles)
+    resume = max(time + op.gap, room)
+    op.throttled += resume - time - op.gap
+    return complete, resume
 
 
-@inlined
+@compiled
 def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
     """Issue what one warp can in this window. False if it must first have more events."""
     place, index = chip.places[place_number], place_number * chip.block_warps + member
@@ -124,11 +138,10 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         op.issued += 1
         if op.kind == ARITHMETIC:
             book(chip, op.pipe + warp.calendars, time, op.interval)
-            ready = time + op.latency
+            ready, time = time + op.latency, time + op.gap
         else:
-            ready = _execute_queued(chip, op, warp, queue, time)
+            ready, time = _enqueue(chip, op, warp, queue, time)
         _post_results(chip, op, number, board, ready)
-        time += op.gap
         if op.kind == BARRIER:
             place.release = max(place.release, ready)
             warp.barrier, state = number, AT_BARRIER

@@ -12,8 +12,8 @@ from gpusim.timing.caches import (
     line_of,
     look_up,
     mark,
-    pick,
-    scramble,
+    owner,
+    spread,
     valid_sectors,
 )
 from gpusim.timing.state import MemorySystem, Server, Way
@@ -34,19 +34,19 @@ def _serve(memory: MemorySystem, server: Server, cycles: float) -> float:
 
 @inlined
 def _slice(memory: MemorySystem, partition: int, line: int) -> Server:
-    within = pick(scramble(line) >> 48, memory.partition_slices)
-    return memory.slices[partition * memory.partition_slices + within]
+    count = memory.partition_slices
+    return memory.slices[partition * count + spread(line, count)]
 
 
 @inlined
 def _channel(memory: MemorySystem, line: int) -> Server:
-    return memory.channels[pick(scramble(line) >> 32, memory.channel_count)]
+    return memory.channels[spread(line, memory.channel_count)]
 
 
 @inlined
 def _home(memory: MemorySystem, partition: int, line: int) -> int:
     """The partition through which `line` reaches DRAM, as seen from `partition`."""
-    return pick(scramble(line) >> 32, memory.partitions) if memory.homed else partition
+    return owner(memory.l2, line, memory.partitions) if memory.homed else partition
 
 
 @inlined

@@ -127,7 +127,6 @@ class Multiprocessor(Struct):
     oldest: int  # place
     youngest: int
     started: int  # when it has the kernel's arguments
-    backlogged: int  # until when the memory system takes nothing more from it
 
 
 class Way(Struct):

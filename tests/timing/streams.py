@@ -1,0 +1,68 @@
+"""Hand-built programs and event streams, for testing the timing model without the engine."""
+
+import numpy as np
+
+from gpusim.engine import events
+from gpusim.ir.costs import Cost
+from gpusim.lower.program import Instruction, Operand, Program
+from gpusim.machines import load_machine
+from gpusim.timing.model import TimingModel
+
+H100 = load_machine("h100")
+
+
+def registers(numbers):
+    return tuple(Operand("register", number) for number in numbers)
+
+
+def compute(cost, writes=(), reads=(), **more):
+    return Instruction("compute", cost, tuple(writes), registers(reads), **more)
+
+
+def access(op, space, writes=(), reads=(), size=4):
+    return Instruction(op, Cost.MEMORY, tuple(writes), registers(reads), space=space, size=size)
+
+
+def jump():
+    return Instruction("jump", Cost.BRANCH, counted=False)
+
+
+def barrier():
+    return Instruction("barrier", Cost.BARRIER)
+
+
+def leave():
+    return Instruction("exit", Cost.BRANCH)
+
+
+def program(*instructions, registers=16, shared_bytes=0):
+    return Program(list(instructions), 64, registers, shared_bytes, 0)
+
+
+def begin(block, slot=0):
+    return [events.block_header.py_func(slot), block]
+
+
+def run(pc, warps=1):
+    """The warps whose bits are set execute the run at `pc`."""
+    return [events.run_header.py_func(pc, warps)]
+
+
+def touch(pc, warp=0, lines=(), cost=1, sectors=0b1111, partial=0):
+    words = [events.line_word.py_func(int(line), sectors, partial) for line in lines]
+    return [events.access_header.py_func(warp, len(words), cost, pc), *words]
+
+
+def end():
+    return [events.END]
+
+
+def as_array(words):
+    return words if isinstance(words, np.ndarray) else np.array(words, np.uint64).view(np.int64)
+
+
+def time_events(code, *buffers, threads=32, blocks=1, machine=H100, **options):
+    model = TimingModel(code, machine, threads, blocks, **options)
+    for words in buffers:
+        model.consume(as_array(words), len(words))
+    return model.finish()
