@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from gpusim.native.jit import compiled, entry_point, inlined
 from gpusim.native.structs import struct_at
-from gpusim.timing.blocks import can_dispatch, dispatch, retire, unpark
+from gpusim.timing.blocks import can_dispatch, dispatch, queue_of, retire, unpark
 from gpusim.timing.calendars import open_calendars
 from gpusim.timing.issue import issue_warp
+from gpusim.timing.prefetch import prefetch
 from gpusim.timing.queues import has_room, sort_turn
 from gpusim.timing.state import NEVER, NONE, WINDOW, Chip
 
@@ -43,6 +44,15 @@ def _run_block(chip: Chip, number: int) -> bool:
     return True
 
 
+@inlined
+def _prefetch_block(chip: Chip, number: int) -> None:
+    place = chip.places[number]
+    if place.wake < chip.start + WINDOW:
+        for member in range(chip.block_warps):
+            prefetch(chip.inbox.pool, queue_of(chip, place, member).head)
+            prefetch(chip.scoreboards, (number * chip.block_warps + member) * chip.rows + 2)
+
+
 @compiled
 def _run_multiprocessor(chip: Chip) -> bool:
     if not chip.opened:
@@ -51,6 +61,8 @@ def _run_multiprocessor(chip: Chip) -> bool:
     wake, older, number = NEVER, NONE, chip.multiprocessors[chip.turn].oldest
     while number != NONE:
         place = chip.places[number]
+        if place.younger != NONE:
+            _prefetch_block(chip, place.younger)
         if not _run_block(chip, number):
             return False
         younger = place.younger
