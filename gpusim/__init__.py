@@ -1,1 +1,110 @@
-"""A cycle-level GPU simulator and reference model."""
+"""A cycle-level GPU simulator and reference model. Use it as `import gpusim as gs`."""
+
+from gpusim.driver.counters import Counters
+from gpusim.errors import CompileError, Error, Finding, KernelError, LaunchError, MachineError
+from gpusim.lang import amd, nvidia
+from gpusim.lang.allocation import registers, shared
+from gpusim.lang.bits import byte_perm, pack, unpack
+from gpusim.lang.function import device
+from gpusim.lang.functions import fma, rsqrt, select
+from gpusim.lang.ids import (
+    block_dim,
+    block_idx,
+    grid_dim,
+    lane_id,
+    machine,
+    thread_idx,
+    warp_id,
+    warp_size,
+)
+from gpusim.lang.lanes import all_lanes as all
+from gpusim.lang.lanes import any_lane as any
+from gpusim.lang.lanes import ballot, shuffle, shuffle_down, shuffle_up, shuffle_xor
+from gpusim.lang.loops import loop, unroll
+from gpusim.lang.ordering import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_load,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_store,
+    atomic_sub,
+    atomic_xor,
+    barrier,
+    fence,
+    sync_warp,
+)
+from gpusim.lang.scalar import Scalar
+from gpusim.lang.tensor import Tensor
+from gpusim.lang.trace import Const
+from gpusim.launch.kernel import Kernel, kernel
+from gpusim.launch.run import Run
+from gpusim.layout import Layout, Swizzle, SwizzledLayout, dynamic
+from gpusim.machines import Machine, load_machine
+
+__all__ = [
+    "CompileError",
+    "Const",
+    "Counters",
+    "Error",
+    "Finding",
+    "Kernel",
+    "KernelError",
+    "LaunchError",
+    "Layout",
+    "Machine",
+    "MachineError",
+    "Run",
+    "Scalar",
+    "Swizzle",
+    "SwizzledLayout",
+    "Tensor",
+    "all",
+    "amd",
+    "any",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_load",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_store",
+    "atomic_sub",
+    "atomic_xor",
+    "ballot",
+    "barrier",
+    "block_dim",
+    "block_idx",
+    "byte_perm",
+    "device",
+    "dynamic",
+    "fence",
+    "fma",
+    "grid_dim",
+    "kernel",
+    "lane_id",
+    "load_machine",
+    "loop",
+    "machine",
+    "nvidia",
+    "pack",
+    "registers",
+    "rsqrt",
+    "select",
+    "shared",
+    "shuffle",
+    "shuffle_down",
+    "shuffle_up",
+    "shuffle_xor",
+    "sync_warp",
+    "thread_idx",
+    "unpack",
+    "unroll",
+    "warp_id",
+    "warp_size",
+]

@@ -47,10 +47,15 @@ def user_frame(stack: Stack) -> Frame:
     return stack[0] if stack else Frame("<unknown>", 0, "")
 
 
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that a terminal shows them and obeys none."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def located(message: str, stack: Stack) -> str:
     """`message` under the user's line, followed by the other calls that led there."""
     if not stack:
-        return message
+        return printable(message)
     frame = user_frame(stack)
     lines = [f"{frame}: {message}"]
     if frame.text:
@@ -58,7 +63,7 @@ def located(message: str, stack: Stack) -> str:
     if frame in stack:
         callers = stack[: stack.index(frame)]
         lines += [f"  called from {caller}, in {caller.function}" for caller in reversed(callers)]
-    return "\n".join(lines)
+    return printable("\n".join(lines))
 
 
 class Error(Exception):
@@ -87,6 +92,10 @@ class CompileError(Error):
 
 class LaunchError(Error):
     """A launch has a wrong argument, or asks for more than the machine has."""
+
+
+class OverLimitError(CompileError, LaunchError):
+    """A line of a kernel allocates more than the machine has."""
 
 
 class MachineError(LaunchError):

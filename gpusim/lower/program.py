@@ -13,6 +13,19 @@ from gpusim.ir.costs import Cost
 RUN_ENDERS = frozenset({"jump", "branch", "exit", "barrier", "converge"})
 """A *run* is the instructions from one of these operations' targets up to the next of them."""
 
+IDENTITIES = (
+    *(f"{name}.{axis}" for name in ("block", "grid", "thread") for axis in "xyz"),
+    *("lane", "warp", "thread"),
+)
+"""What an identity operand's index names. The program's lane tables follow these."""
+
+ALLOCATION_SHIFT = 40
+"""An address has its allocation's number above this bit, and its place on the device below."""
+
+SHARED, LOCAL, FIRST_ARRAY = 1, 2, 3
+WINDOWS = {"shared": SHARED << ALLOCATION_SHIFT - 32, "local": LOCAL << ALLOCATION_SHIFT - 32}
+"""The high word of an address in a block's own memory."""
+
 
 @dataclass(frozen=True, slots=True)
 class Operand:
@@ -29,8 +42,9 @@ class Operand:
 class Instruction:
     """One warp instruction.
 
-    The memory operations are `load`, `store` and `atomic`. Their first two reads are the address,
-    to which `offset` is added, and each lane moves `size` bytes in `space`.
+    A memory operation reads an address (two words), a guard and then its data. `offset` is added
+    to the address, and each lane moves `size` bytes in `space`. An asynchronous copy is a global
+    load whose detail has the mode "async", then a shared store that is not counted.
     """
 
     op: str
@@ -62,6 +76,7 @@ class Program:
     registers: int  # 32-bit registers that a GPU would need for each thread
     shared_bytes: int  # for each block
     local_bytes: int  # for each thread
+    lane_tables: tuple[tuple[int, ...], ...] = ()  # constants that differ by lane
     derived: dict[Any, Any] = field(default_factory=dict)  # tables that later stages make from it
 
     def __str__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import sys
 import threading
@@ -18,7 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
 # Compiled code allocates nothing and raises nothing, so it needs no reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_I64 = ir.IntType(64)
 
 
 def compiled(function: F) -> F:
@@ -32,7 +34,9 @@ def inlined(function: F) -> F:
 
 
 def _helper(function: Callable[..., Any], **options: bool) -> Any:
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(
+        function
+    )
     exact_template = dispatcher.get_call_template
 
     def widened_template(args: Any, keywords: Any) -> Any:
@@ -59,31 +63,38 @@ class _Announcement(event.Listener):  # type: ignore[misc]
         pass
 
 
-def entry_point(
-    what: str, *sources: str
-) -> Callable[[Callable[[int], int]], Callable[[int], int]]:
-    """Compile a function of one struct's address on first use, and cache it on disk.
+class EntryPoint:
+    """A function of one struct's address, compiled on first use and cached on disk.
 
     Numba's cache watches only the defining file, so the cache's name carries a digest of
     `sources`: the files and folders of gpusim that the function's helpers live in.
     """
 
-    def decorate(function: Callable[[int], int]) -> Callable[[int], int]:
-        lock = threading.Lock()
-        loaded: list[Callable[[int], int]] = []
+    def __init__(self, function: Callable[[int], int], what: str, sources: tuple[str, ...]) -> None:
+        self._function, self._what, self._sources = function, what, sources
+        self._lock = threading.Lock()
+        self._native: Any = None
 
-        def call(address: int) -> int:
-            with lock:
-                if not loaded:
-                    function.__qualname__ = f"{function.__name__}_{_digest('native', *sources)}"
-                    with event.install_listener("numba:compile", _Announcement(what)):
-                        jit = numba.njit("int64(int64)", cache=True, nogil=True, **_OPTIONS)
-                        loaded.append(jit(function))
-            return loaded[0](address)
+    def _load(self) -> Any:
+        with self._lock:
+            if self._native is None:
+                function = self._function
+                function.__qualname__ = f"{function.__name__}_{_digest('native', *self._sources)}"
+                with event.install_listener("numba:run_pass", _Announcement(self._what)):
+                    self._native = numba.cfunc("int64(int64)", cache=True, **_OPTIONS)(function)
+        return self._native
 
-        return call
+    @property
+    def address(self) -> int:
+        """For `call_entry`. Numba would otherwise compile a callee again inside each caller."""
+        return int(self._load().address)
 
-    return decorate
+    def __call__(self, address: int) -> int:
+        return int(self._load().ctypes(address))
+
+
+def entry_point(what: str, *sources: str) -> Callable[[Callable[[int], int]], EntryPoint]:
+    return lambda function: EntryPoint(function, what, sources)
 
 
 def _digest(*sources: str) -> str:
@@ -95,12 +106,38 @@ def _digest(*sources: str) -> str:
     return digest.hexdigest()[:16]
 
 
-def _bit_counter(emit: Callable[[Any, Any], Any]) -> Callable[[int], int]:
-    def count(typing: Any, bits: Any) -> Any:
-        return types.int64(types.int64), lambda context, builder, _, args: emit(builder, args[0])
+def emitted(emit: Callable[..., Any]) -> Callable[..., int]:
+    """Make a compiled function of `emit(builder, ...)`, which writes its LLVM instructions.
 
-    return cast(Callable[[int], int], intrinsic(count))
+    Integers arrive as 64-bit values, and arrays and structs as their addresses.
+    """
+
+    @functools.wraps(emit)
+    def typer(typing: Any, *given: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            numbers = [arg if arg.type == _I64 else builder.ptrtoint(arg, _I64) for arg in args]
+            result = emit(builder, *numbers)
+            return _I64(0) if result is None else result
+
+        numeric = types.Integer | types.Boolean
+        return types.int64(*(types.int64 if isinstance(t, numeric) else t for t in given)), generate
+
+    return cast(Callable[..., int], intrinsic(typer))
 
 
-count_bits = _bit_counter(lambda builder, bits: builder.ctpop(bits))
-lowest_bit = _bit_counter(lambda builder, bits: builder.cttz(bits, ir.IntType(1)(0)))
+@emitted
+def count_bits(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
+@emitted
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(0))
+
+
+@emitted
+def call_entry(builder: Any, entry: Any, struct: Any) -> Any:
+    """Call the `EntryPoint` with this address."""
+    return builder.call(
+        builder.inttoptr(entry, ir.FunctionType(_I64, [_I64]).as_pointer()), [struct]
+    )

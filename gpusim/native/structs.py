@@ -55,13 +55,19 @@ class Struct:
         cls.field_types = {name: seen for name, (_, seen) in fields.items()}
 
     def __init__(self, **fields: Any) -> None:
-        self.__dict__["_memory"] = np.zeros(1, self.dtype)
+        memory = np.zeros(1, self.dtype)
+        self.__dict__.update(_memory=memory, _address=address_of(memory))
         for name, value in fields.items():
             setattr(self, name, value)
 
     @property
     def address(self) -> int:
-        return address_of(self.__dict__["_memory"])
+        return int(self.__dict__["_address"])
+
+    @property
+    def as_array(self) -> np.ndarray[Any, Any]:
+        """The struct's own bytes, as an array of one record."""
+        return cast(np.ndarray[Any, Any], self.__dict__["_memory"])
 
     def _read(self, name: str) -> Any:
         if name not in self.field_types:

@@ -1,0 +1,137 @@
+"""The loop that drives the engine, and hands its events to the observers."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.driver import faults, memory
+from gpusim.driver.counters import Tally
+from gpusim.driver.instance import Instance, threads_of
+from gpusim.driver.job import Job
+from gpusim.driver.progress import Progress
+from gpusim.engine import state
+from gpusim.engine.interpreter import advance
+from gpusim.errors import Finding
+from gpusim.ir import details
+from gpusim.timing.result import Timing
+
+_STEPS_BETWEEN_POLLS = 1 << 18
+_PATIENCE = 1 << 24  # steps in which no block finishes, before one is run ahead
+_NEVER = 1 << 62
+MOST_PRINTED_LINES = 100_000
+
+
+class Observer(Protocol):
+    def consume(self, events: NDArray[np.int64], count: int) -> None: ...
+
+
+@dataclass
+class Outcome:
+    tally: Tally
+    timing: Timing | None
+    findings: list[Finding]
+
+
+class _FaultError(Exception):
+    """Unwinds a launch, so that its arrays are put back."""
+
+
+def execute(job: Job, timing: bool) -> Outcome:
+    """Run a job. If it faults or is interrupted, no array changes."""
+    model = None
+    if timing:
+        from gpusim.timing.model import TimingModel  # not compiled unless it is asked for
+
+        model = TimingModel(job.program, job.machine, job.threads, job.blocks)
+    driver = _Driver(job, [model] if model else [])
+    timed = None
+    try:
+        with memory.undoing(driver.written), closing(driver.progress):
+            driver.run()
+            timed = model.finish() if model else None
+    except _FaultError:
+        pass
+    finally:
+        driver.flush_prints()
+    return Outcome(
+        Tally(job.program, job.machine, driver.instance.code.rows), timed, driver.findings
+    )
+
+
+class _Driver:
+    def __init__(self, job: Job, observers: list[Observer]) -> None:
+        self.instance = Instance(job, emitting=bool(observers))
+        self.engine, self.observers = self.instance.engine, observers
+        self.written = [each.array for each in job.arrays if each.written]
+        self.progress = Progress(job.name, job.blocks)
+        self.findings: list[Finding] = []
+        self.printed: list[str] = []
+        self.unprinted = 0
+
+    def step(self) -> int:
+        engine = self.engine
+        engine.pause_at = engine.steps + _STEPS_BETWEEN_POLLS
+        status = advance(engine.address)
+        self.progress.update(engine.finished_blocks, engine.steps)
+        return status
+
+    def run(self) -> None:
+        engine, status = self.engine, state.RUNNING
+        engine.patience = _PATIENCE
+        while status != state.FINISHED:
+            status = self.step()
+            if status >= state.FAILED_CHECK:
+                self.fail(status)
+            if status == state.PRINTING:
+                self.print()
+                continue
+            if status == state.STALLED:
+                self.scout()
+                engine.patience *= 4
+            for observer in self.observers:
+                observer.consume(self.instance.events, engine.event_count)
+            engine.event_count = 0
+
+    def fail(self, status: int) -> None:
+        self.findings.append(faults.explain(self.instance, status))
+        raise _FaultError
+
+    def scout(self) -> None:
+        """Run the current block ahead alone and unobserved, then take it all back.
+
+        An endless loop is then found in the time of one block's steps, not of every resident one's.
+        """
+        instance, engine = self.instance, self.engine
+        if engine.slots_used == 1 and not self.observers:
+            return
+        tables = [table.rows for table in (engine.code, engine.slots, engine.splits)]
+        touched = [*self.written, *tables, instance.slot_storage, engine.as_array]
+        with memory.undoing(touched, always=True):
+            engine.scouting, engine.emitting, engine.quantum, engine.patience = 1, 0, _NEVER, _NEVER
+            status = state.PAUSED
+            while status in (state.PAUSED, state.PRINTING):
+                status = self.step()
+            if status == state.STEP_LIMIT:
+                self.fail(status)
+
+    def print(self) -> None:
+        pc, threads = self.engine.pc - 1, threads_of(self.engine.mask)
+        shown = threads[: MOST_PRINTED_LINES - len(self.printed)]
+        self.unprinted += len(threads) - len(shown)
+        text, columns = (
+            self.instance.job.program.instructions[pc].detail,
+            self.instance.witnesses(pc, shown),
+        )
+        self.printed += [details.show(text, [c[i] for c in columns]) for i in range(len(shown))]
+
+    def flush_prints(self) -> None:
+        if self.printed:
+            sys.stdout.write("".join(self.printed))
+        if self.unprinted:
+            print(f"gpusim: {self.unprinted:,} more lines were not printed", file=sys.stderr)

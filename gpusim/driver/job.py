@@ -1,0 +1,53 @@
+"""What a front end hands to the driver."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gpusim.lower.program import Program
+from gpusim.machines import Machine, Occupancy
+
+Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class GlobalArray:
+    name: str
+    array: NDArray[Any]
+    parameter: int  # the one that takes its address
+    written: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    program: Program
+    machine: Machine
+    grid: Dim3
+    block: Dim3
+    parameter_bits: list[int]
+    arrays: list[GlobalArray]
+    max_steps: int
+
+    @property
+    def threads(self) -> int:
+        """In one block."""
+        return math.prod(self.block)
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def occupancy(self) -> Occupancy:
+        program = self.program
+        return self.machine.occupancy(self.threads, program.registers, program.shared_bytes)
+
+
+def coordinates(index: int, extents: Dim3) -> Dim3:
+    """A thread's or block's x, y and z, from its linear index."""
+    return index % extents[0], index // extents[0] % extents[1], index // (extents[0] * extents[1])

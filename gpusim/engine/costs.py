@@ -1,0 +1,156 @@
+"""What a pattern of addresses costs: sectors in global memory, wavefronts in shared memory."""
+
+from __future__ import annotations
+
+from gpusim.engine import events
+from gpusim.engine.state import MOST_LINES, OBSERVE, UPDATE, Code, Engine, Pattern
+from gpusim.native.jit import compiled, count_bits, lowest_bit
+
+# Parts of the engine's scratch, for global accesses: an open hash table from line to its index;
+# then for each line its place in that table, its bytes touched (a bit each), and those by sector.
+_HASH_SIZE = 512
+_PLACES = _HASH_SIZE
+_TOUCHED = _PLACES + MOST_LINES
+_FILLED = _TOUCHED + 4 * MOST_LINES
+# For shared accesses: each bank's number of distinct words, then those words.
+_DEPTHS = _FILLED + 8 * MOST_LINES
+_WORDS = _DEPTHS + 64
+_DEEPEST = 256
+SCRATCH_WORDS = _WORDS + 64 * _DEEPEST
+
+
+@compiled
+def _line_index(engine: Engine, pattern: Pattern, line: int) -> int:
+    scratch = engine.scratch
+    place = line * 0x9E3779B1 >> 16 & _HASH_SIZE - 1
+    while scratch[place]:
+        index: int = scratch[place] - 1
+        if events.line_number(pattern.lines[index]) == line:
+            return index
+        place = place + 1 & _HASH_SIZE - 1
+    index = pattern.line_count
+    pattern.line_count += 1
+    pattern.lines[index] = events.line_word(line, 0, 0)
+    scratch[place], scratch[_PLACES + index] = index + 1, place
+    for part in range(4):
+        scratch[_TOUCHED + 4 * index + part] = 0
+    for sector in range(8):
+        scratch[_FILLED + 8 * index + sector] = 0
+    return index
+
+
+@compiled
+def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> None:
+    """The distinct sectors touched, and the fewest that could hold as many distinct bytes."""
+    scratch, unit, distinct = engine.scratch, code.alignment, 0
+    pattern.line_count = 0
+    lanes = pattern.lanes
+    while lanes:
+        address = start + pattern.offsets[lowest_bit(lanes)]
+        lanes &= lanes - 1
+        end = address + code.size
+        while address < end:
+            index = _line_index(engine, pattern, address >> engine.line_shift)
+            within = address & (1 << engine.line_shift) - 1
+            touched, bit = _TOUCHED + 4 * index + (within >> 6), 1 << (within & 63)
+            if not scratch[touched] & bit:
+                scratch[touched] |= bit
+                scratch[_FILLED + 8 * index + (within >> engine.sector_shift)] += unit
+                pattern.lines[index] |= events.line_word(0, 1 << (within >> engine.sector_shift), 0)
+                distinct += unit
+            address += unit
+    pattern.cost = 0
+    for index in range(pattern.line_count):
+        scratch[scratch[_PLACES + index]] = 0
+        sectors = events.line_sectors(pattern.lines[index])
+        pattern.cost += count_bits(sectors)
+        while sectors:
+            if scratch[_FILLED + 8 * index + lowest_bit(sectors)] < 1 << engine.sector_shift:
+                pattern.lines[index] |= events.line_word(0, 0, sectors & -sectors)
+            sectors &= sectors - 1
+    pattern.ideal = (distinct - 1 >> engine.sector_shift) + 1
+    pattern.event_cost = _most_on_one_address(pattern) if code.mode >= UPDATE else 0
+
+
+@compiled
+def _most_on_one_address(pattern: Pattern) -> int:
+    most, lanes = 0, pattern.lanes
+    while lanes:
+        same = _lanes_at(pattern, lanes, pattern.offsets[lowest_bit(lanes)], 1 << 62)
+        most = max(most, count_bits(same))
+        lanes &= ~same
+    return most
+
+
+@compiled
+def _lanes_at(pattern: Pattern, lanes: int, offset: int, period: int) -> int:
+    """Those of `lanes` at `offset`, or a multiple of `period` from it."""
+    found = 0
+    while lanes:
+        distance = pattern.offsets[lowest_bit(lanes)] - offset
+        if distance == 0 or (abs(distance) >= period and distance % period == 0):
+            found |= lanes & -lanes
+        lanes &= lanes - 1
+    return found
+
+
+@compiled
+def count_local_wavefronts(engine: Engine, code: Code, pattern: Pattern) -> None:
+    """A GPU interleaves the threads' local words, so each distinct index takes a pass."""
+    pattern.line_count, pattern.cost, pattern.ideal = 0, 0, (code.size + 3) >> 2
+    lanes = pattern.lanes
+    while lanes:
+        offset = pattern.offsets[lowest_bit(lanes)]
+        lanes &= ~_lanes_at(pattern, lanes, offset, code.thread_stride)
+        pattern.cost += pattern.ideal
+    pattern.event_cost = pattern.cost
+
+
+@compiled
+def _shares_with(pattern: Pattern, distance: int) -> bool:
+    """Whether every lane has the address of lane ^ distance, where that lane is active."""
+    lanes = pattern.lanes
+    while lanes:
+        lane = lowest_bit(lanes)
+        partner = lane ^ distance
+        if pattern.lanes >> partner & 1 and pattern.offsets[partner] != pattern.offsets[lane]:
+            return False
+        lanes &= lanes - 1
+    return True
+
+
+@compiled
+def _fullest_bank(engine: Engine, code: Code, pattern: Pattern, start: int, lanes: int) -> int:
+    """Its distinct words. Atomics on one word take turns, so there each lane counts."""
+    scratch, fullest = engine.scratch, 0
+    for bank in range(engine.banks):
+        scratch[_DEPTHS + bank] = 0
+    while lanes:
+        first = start + pattern.offsets[lowest_bit(lanes)] >> 2
+        lanes &= lanes - 1
+        for word in range(first, first + (code.size + 3 >> 2)):
+            bank = word & engine.banks - 1
+            depth, seen = scratch[_DEPTHS + bank], _WORDS + _DEEPEST * bank
+            index = depth if UPDATE <= code.mode < OBSERVE else 0
+            while index < depth and scratch[seen + index] != word:
+                index += 1
+            if index == depth:
+                scratch[seen + depth], scratch[_DEPTHS + bank] = word, depth + 1
+                fullest = max(fullest, depth + 1)
+    return fullest
+
+
+@compiled
+def count_wavefronts(engine: Engine, code: Code, pattern: Pattern, start: int) -> None:
+    """Each group of lanes takes as many as its fullest bank has words; ideally it takes one."""
+    group = code.groups
+    if code.paired_groups and (_shares_with(pattern, 1) or _shares_with(pattern, 2)):
+        group = code.paired_groups
+    pattern.line_count, pattern.cost, pattern.ideal = 0, 0, 0
+    while engine.lane_groups[group]:
+        lanes = engine.lane_groups[group] & pattern.lanes
+        if lanes:
+            pattern.cost += _fullest_bank(engine, code, pattern, start, lanes)
+            pattern.ideal += 1
+        group += 1
+    pattern.event_cost = pattern.cost

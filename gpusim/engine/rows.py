@@ -1,0 +1,64 @@
+"""SIMD operations on one chunk of a row, and on the masks of a block."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpusim.engine.state import CHUNK
+from gpusim.ir.types import U32, U64
+from gpusim.native.jit import emitted
+from gpusim.native.lanes import Lanes
+
+
+def load_chunk(builder: Any, address: Any) -> Lanes:
+    return Lanes.load(builder, address, U32, CHUNK)
+
+
+def splat(builder: Any, number: Any, dtype: Any) -> Lanes:
+    return Lanes.splat(builder, number, np.int64, CHUNK).astype(dtype)
+
+
+def store_active(words: Lanes, address: Any, lanes: Any) -> None:
+    """Store in the lanes whose bit is set, and leave the others."""
+    active = Lanes.from_bits(words.builder, lanes, CHUNK)
+    merged: Any = np.where(active, words, load_chunk(words.builder, address))  # type: ignore[call-overload]
+    merged.store(address)
+
+
+@emitted
+def nonzero(builder: Any, address: Any) -> Any:
+    """A bit for each of 32 words that is not zero."""
+    return (load_chunk(builder, address) != 0).to_bits()
+
+
+@emitted
+def nonzero_pairs(builder: Any, address: Any) -> Any:
+    return (Lanes.load(builder, address, U64, CHUNK // 2) != 0).to_bits()
+
+
+@emitted
+def fill(builder: Any, address: Any, word: Any, lanes: Any) -> None:
+    store_active(splat(builder, word, U32), address, lanes)
+
+
+@emitted
+def copy(builder: Any, destination: Any, source: Any) -> None:
+    load_chunk(builder, source).store(destination)
+
+
+@emitted
+def add_mask(builder: Any, mask: Any, other: Any) -> None:
+    (load_chunk(builder, mask) | load_chunk(builder, other)).store(mask)
+
+
+@emitted
+def remove_mask(builder: Any, mask: Any, other: Any) -> None:
+    (load_chunk(builder, mask) & ~load_chunk(builder, other)).store(mask)
+
+
+@emitted
+def count_lanes(builder: Any, mask: Any) -> Any:
+    counts: Any = np.bitwise_count(load_chunk(builder, mask))
+    return builder.zext(counts.sum(), mask.type)

@@ -1,0 +1,187 @@
+"""Moving a warp's data. Each lane's is at `host` plus its entry in the engine's offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpusim.engine import rows
+from gpusim.engine.arithmetic import atomic_update
+from gpusim.engine.state import (
+    CHUNK,
+    COMPARE_SWAP,
+    EXCHANGE,
+    LOAD_MATRIX,
+    OBSERVE,
+    UPDATE,
+    Code,
+    Engine,
+    bytes_at,
+    halves_at,
+    read_address,
+    read_word,
+    words_at,
+    write_address,
+)
+from gpusim.ir.types import U32, UNSIGNED
+from gpusim.native.jit import compiled, emitted, inlined, lowest_bit
+from gpusim.native.lanes import I64, Lanes
+
+DATA = 3  # the first data operand, after the address and the guard
+_FULL = 0xFFFFFFFF
+
+
+def _for_each_size(builder: Any, size: Any, emit: Callable[[Any, int], None]) -> None:
+    """Emit the code for each size of access: a word or part of one, and their number."""
+    for each in (1, 2, 4, 8, 16):
+        with builder.if_then(builder.icmp_signed("==", size, I64(each))):
+            emit(UNSIGNED[min(each, 4)], max(each // 4, 1))
+
+
+@emitted
+def _load_adjacent(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any, d: Any) -> None:
+    def emit(dtype: Any, words: int) -> None:
+        data = Lanes.load(builder, memory, dtype, CHUNK * words).astype(U32)
+        for word, row in enumerate((a, b, c, d)[:words]):
+            data.take(list(range(word, len(data), words))).store(row)
+
+    _for_each_size(builder, size, emit)
+
+
+@emitted
+def _store_adjacent(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any, d: Any) -> None:
+    def emit(dtype: Any, words: int) -> None:
+        parts = [rows.load_chunk(builder, row) for row in (a, b, c, d)[:words]]
+        while len(parts) > 1:
+            both = list(range(2 * len(parts[0])))
+            parts = [parts[i].take(both, parts[i + 1]) for i in range(0, len(parts), 2)]
+        order = [word * CHUNK + lane for lane in range(CHUNK) for word in range(words)]
+        parts[0].take(order).astype(dtype).store(memory)
+
+    _for_each_size(builder, size, emit)
+
+
+@inlined
+def _peek(address: int, size: int) -> int:
+    """Up to a word."""
+    if size >= 4:
+        return np.int64(words_at(address)[0])  # type: ignore[return-value]
+    return np.int64(halves_at(address)[0] if size == 2 else bytes_at(address)[0])  # type: ignore[return-value]
+
+
+@inlined
+def _poke(address: int, size: int, word: int) -> None:
+    if size >= 4:
+        words_at(address)[0] = word
+    elif size == 2:
+        halves_at(address)[0] = word
+    else:
+        bytes_at(address)[0] = word
+
+
+@inlined
+def load(
+    engine: Engine, code: Code, chunk: int, first: int, lanes: int, host: int, contiguous: int
+) -> None:
+    """One chunk, whose first lane is the warp's lane `first`."""
+    offsets, size = engine.offsets, code.size
+    if contiguous and lanes == _FULL:
+        a, b = write_address(engine, code, 0, chunk), write_address(engine, code, 1, chunk)
+        c, d = write_address(engine, code, 2, chunk), write_address(engine, code, 3, chunk)
+        _load_adjacent(size, host + offsets[first], a, b, c, d)
+        return
+    for word in range(code.write_count):
+        row, start, rest = (
+            words_at(write_address(engine, code, word, chunk)),
+            host + 4 * word,
+            lanes,
+        )
+        if lanes == _FULL and size >= 4:
+            for lane in range(CHUNK):
+                row[lane] = words_at(start + offsets[first + lane])[0]
+            continue
+        while rest:
+            lane = lowest_bit(rest)
+            row[lane] = _peek(start + offsets[first + lane], size)
+            rest &= rest - 1
+
+
+@inlined
+def store(
+    engine: Engine, code: Code, chunk: int, first: int, lanes: int, host: int, contiguous: int
+) -> None:
+    """As `load`. Where lanes collide, the highest wins."""
+    offsets, size = engine.offsets, code.size
+    if contiguous and lanes == _FULL:
+        a, b = read_address(engine, code, DATA, chunk), read_address(engine, code, DATA + 1, chunk)
+        c = read_address(engine, code, DATA + 2, chunk)
+        d = read_address(engine, code, DATA + 3, chunk)
+        _store_adjacent(size, host + offsets[first], a, b, c, d)
+        return
+    for word in range(size + 3 >> 2):
+        row = words_at(read_address(engine, code, DATA + word, chunk))
+        start, rest = host + 4 * word, lanes
+        if lanes == _FULL and size >= 4:
+            for lane in range(CHUNK):
+                words_at(start + offsets[first + lane])[0] = row[lane]
+            continue
+        while rest:
+            lane = lowest_bit(rest)
+            _poke(start + offsets[first + lane], size, row[lane])
+            rest &= rest - 1
+
+
+@inlined
+def _operand(engine: Engine, code: Code, position: int, thread: int) -> int:
+    """The bits of an atomic's first or second operand."""
+    if code.size < 8:
+        return read_word(engine, code, DATA + position, thread)
+    at = DATA + 2 * position
+    return read_word(engine, code, at, thread) | read_word(engine, code, at + 1, thread) << 32
+
+
+@compiled
+def atomic(engine: Engine, code: Code, first_chunk: int, lanes: int, host: int) -> None:
+    """The lanes take turns, lowest first."""
+    size = code.size
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        address, thread = host + engine.offsets[lane], CHUNK * first_chunk + lane
+        new = old = _peek(address, size) | (_peek(address + 4, 4) << 32 if size == 8 else 0)
+        if code.mode != OBSERVE:
+            operand = _operand(engine, code, 0, thread)
+            if code.mode == UPDATE:
+                new = atomic_update(code.variant, old, operand)
+            elif code.mode == EXCHANGE or (
+                code.mode == COMPARE_SWAP and old == _operand(engine, code, 1, thread)
+            ):
+                new = operand
+        if new != old:
+            engine.version += 1
+            _poke(address, size, new)
+            if size == 8:
+                _poke(address + 4, 4, new >> 32)
+        for word in range(code.write_count):
+            words_at(write_address(engine, code, word, first_chunk))[lane] = old >> 32 * word
+
+
+@compiled
+def matrices(engine: Engine, code: Code, chunk: int, host: int) -> None:
+    """8x8 matrices of 16-bit elements: eight lanes address the rows, and each lane holds a pair."""
+    for matrix in range(lowest_bit(~code.lanes) >> 3):
+        if code.mode == LOAD_MATRIX:
+            held = halves_at(write_address(engine, code, matrix, chunk))
+        else:
+            held = halves_at(read_address(engine, code, DATA + matrix, chunk))
+        for element in range(64):
+            row, column = (
+                (element & 7, element >> 3) if code.variant else (element >> 3, element & 7)
+            )
+            memory = halves_at(host + engine.offsets[8 * matrix + row])
+            if code.mode == LOAD_MATRIX:
+                held[element] = memory[column]
+            else:
+                memory[column] = held[element]

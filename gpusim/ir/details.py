@@ -1,0 +1,62 @@
+"""What an instruction knows beyond its operands: the access it makes, or the text it shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Field:
+    """The place in a text for one of the instruction's witnesses."""
+
+    witness: int
+    spec: str = ""
+    names: tuple[tuple[int, str], ...] = ()  # if given, the witness picks one of these
+
+    def show(self, witnesses: Sequence[Any]) -> str:
+        value = witnesses[self.witness]
+        if self.names:
+            return dict(self.names)[int(value)]
+        return format(value.item(), self.spec) if self.spec else str(value)
+
+
+Text = tuple[str | Field, ...]
+
+
+def show(text: Text, witnesses: Sequence[Any]) -> str:
+    return "".join(part if isinstance(part, str) else part.show(witnesses) for part in text)
+
+
+@dataclass(frozen=True)
+class Element:
+    """An element of a tensor, as the kernel's author names it."""
+
+    tensor: Text
+    index: tuple[int | Field, ...]
+
+    def resolve(self, witnesses: Sequence[Any]) -> tuple[str, tuple[int, ...]]:
+        index = (int(witnesses[i.witness]) if isinstance(i, Field) else i for i in self.index)
+        return show(self.tensor, witnesses), tuple(index)
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a failed check says. With an element, the message follows its name."""
+
+    kind: str
+    message: Text
+    element: Element | None = None
+
+
+@dataclass(frozen=True)
+class Access:
+    space: str  # "global", "shared" or "local"
+    size: int  # bytes for each lane
+    element: Element
+    buffers: frozenset[int]  # those that it may touch
+    mode: str = ""  # an atomic's; "async" for a copy's halves; "transposed" for a matrix
+    aligned: bool = True  # whatever its index
+    offset: int = 0  # bytes, added to the address
+    thread_stride: int = 0  # in local memory: the bytes from one thread's copy to the next

@@ -1,0 +1,292 @@
+"""Snapshots of the Python state that a kernel can change.
+
+Each arm of a run-time branch is traced in turn, and any function that it calls may set variables,
+items and attributes. So the tracer records all that the arm can reach, puts it back for the next
+arm, and merges what the arms made of it.
+"""
+
+from __future__ import annotations
+
+import array
+import collections
+import dis
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import SimpleNamespace as Namespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusim.errors import CompileError
+from gpusim.lang.scalar import Argument, Scalar
+from gpusim.lang.slicing import Trip
+from gpusim.lang.storage import Registers
+from gpusim.lang.tensor import Linear, Tensor
+from gpusim.layout import Layout
+
+_LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Trip, Layout})
+_FOREIGN = sys.stdlib_module_names | {"gpusim", "numpy", "ml_dtypes", "numba", "pytest", "_pytest"}
+_LARGEST_WATCHED_ARRAY = 1 << 16  # bytes
+
+ITEMS, ENTRIES, ATTRIBUTES, VARIABLE, GLOBAL, OPAQUE = range(6)
+
+
+class Contents(NamedTuple):
+    """What a list, dict, object, variable or global held. An opaque object has a summary."""
+
+    holder: Any
+    kind: int
+    keys: tuple[Any, ...]
+    values: tuple[Any, ...]
+    name: str = ""
+
+    def same(self, other: Contents) -> bool:
+        if self.kind == OPAQUE:
+            return self.keys == other.keys
+        return (
+            len(self.values) == len(other.values)
+            and all(map(operator.is_, self.values, other.values))
+            and self.keys == other.keys
+        )
+
+
+Snapshot = dict[Hashable, Contents]
+
+
+def is_foreign(owner: Any) -> bool:
+    """Whether a class, function or module is a library's, and so holds none of a kernel's state."""
+    name = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
+    top = (name or "").partition(".")[0]
+    return top in _FOREIGN and not _is_users_file(name)
+
+
+@functools.cache
+def _is_users_file(module: str) -> bool:
+    """A user's own `test.py` or `code.py` has the name of a standard module."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    standard = module.partition(".")[0] in sys.stdlib_module_names
+    return bool(standard and file and not file.startswith((sys.base_prefix, sys.prefix)))
+
+
+def is_frozen(cls: type) -> bool:
+    return bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _slots(cls: type) -> tuple[str, ...]:
+    members = (item for base in cls.__mro__ for item in vars(base).items())
+    return tuple(
+        name
+        for name, member in members
+        if type(member).__name__ == "member_descriptor" and name != "__dict__"
+    )
+
+
+def attributes(thing: Any) -> dict[str, Any]:
+    cls = type(thing)
+    if isinstance(thing, type):
+        return {name: value for name, value in vars(thing).items() if not name.startswith("__")}
+    if is_frozen(cls):
+        return {
+            name: getattr(thing, name) for name in cls.__dataclass_fields__ if hasattr(thing, name)
+        }  # type: ignore[attr-defined]
+    slots = {name: getattr(thing, name) for name in _slots(cls) if hasattr(thing, name)}
+    return slots | getattr(thing, "__dict__", {})
+
+
+def _summary(thing: Any) -> Any:
+    """Changes when an object does whose changes cannot be merged."""
+    if isinstance(thing, np.ndarray):
+        return thing.nbytes <= _LARGEST_WATCHED_ARRAY and thing.tobytes()
+    if isinstance(thing, GeneratorType):
+        frame = thing.gi_frame
+        return frame and (frame.f_lasti, [id(value) for value in frame.f_locals.values()])
+    if isinstance(thing, Iterator):
+        return repr(thing) if isinstance(thing, itertools.count) else operator.length_hint(thing)
+    return [id(item) if isinstance(item, Scalar) else item for item in thing]
+
+
+def read(holder: Any, kind: int, name: str = "") -> Contents:
+    if kind == ITEMS:
+        return Contents(holder, kind, (), tuple(holder))
+    if kind == VARIABLE:
+        try:
+            return Contents(holder, kind, (name,), (holder.cell_contents,), name)
+        except ValueError:
+            return Contents(holder, kind, (), (), name)
+    if kind == OPAQUE:
+        return Contents(holder, kind, (_summary(holder),), ())
+    if kind == GLOBAL:
+        entries = {name: holder[name]} if name in holder else {}
+    else:
+        entries = holder if kind == ENTRIES else attributes(holder)
+    return Contents(holder, kind, tuple(entries), tuple(entries.values()), name)
+
+
+def write(contents: Contents) -> None:
+    holder, kind, keys, values, name = contents
+    now = read(holder, kind, name)
+    if now.same(contents):
+        return
+    if kind == OPAQUE:
+        raise CompileError(
+            f"a {type(holder).__name__} is changed inside a run-time branch or loop, where threads "
+            "can differ; keep that state in a list, an attribute or gs.registers"
+        )
+    if kind == ITEMS:
+        holder[:] = values
+    elif kind == VARIABLE and values:
+        holder.cell_contents = values[0]
+    elif kind == VARIABLE:
+        del holder.cell_contents
+    elif kind == ATTRIBUTES:
+        base: Any = type if isinstance(holder, type) else object
+        for key in set(now.keys).difference(keys):
+            base.__delattr__(holder, key)
+        for key, value in zip(keys, values, strict=True):
+            base.__setattr__(holder, key, value)
+    else:
+        for key in now.keys:
+            del holder[key]
+        holder.update(zip(keys, values, strict=True))
+
+
+def restore(snapshot: Snapshot) -> None:
+    for contents in snapshot.values():
+        write(contents)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _global_names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals and attributes that a function names, and the globals that it assigns."""
+    named = set(code.co_names)
+    assigned = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_GLOBAL"}
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            named |= _global_names(inner)[0]
+            assigned |= _global_names(inner)[1]
+    return frozenset(named), frozenset(assigned)
+
+
+class _Walk:
+    def __init__(self, inert: dict[int, object]) -> None:
+        self.inert = inert
+        self.snapshot: Snapshot = {}
+        self.seen: set[int] = set()
+        self.meetings = 0  # with anything mutable, even again
+
+    def visit_all(self, things: Iterable[Any]) -> None:
+        for thing in things:
+            cls = type(thing)
+            if cls not in _LEAVES and id(thing) not in self.inert:
+                if id(thing) in self.seen:
+                    self.meetings += 1
+                else:
+                    self.seen.add(id(thing))
+                    _visitor(cls)(self, thing)
+
+    def record(self, holder: Any, kind: int, name: str = "") -> None:
+        key = (id(holder), name) if kind == GLOBAL else id(holder)
+        self.meetings += 1
+        if key not in self.snapshot:
+            self.snapshot[key] = contents = read(holder, kind, name)
+            self.visit_all(contents.values)
+
+    def immutable(self, thing: Any, parts: Iterable[Any]) -> None:
+        """If nothing within it can change, no later walk looks again."""
+        before = self.meetings
+        self.visit_all(parts)
+        if self.meetings == before:
+            self.inert[id(thing)] = thing
+
+    def function(self, function: FunctionType) -> None:
+        self.meetings += 1
+        code = function.__code__
+        if is_foreign(function):
+            return
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            self.record(cell, VARIABLE, name)
+        self.visit_all(function.__defaults__ or ())
+        if not (function.__module__ or "").startswith("primitives."):
+            self.namespace(function.__globals__, *_global_names(code))
+
+    def namespace(
+        self, names: dict[str, Any], named: frozenset[str], assigned: frozenset[str]
+    ) -> None:
+        for name in assigned:
+            self.record(names, GLOBAL, name)
+        for name in sorted(named.intersection(names)):
+            value = names[name]
+            if not issubclass(type(value), ModuleType):
+                self.visit_all((value,))
+            elif not is_foreign(value) and (id(value), named) not in self.seen:
+                self.seen.add((id(value), named))  # type: ignore[arg-type]
+                self.namespace(vars(value), named, named.intersection(vars(value)))
+
+    def instance(self, thing: Any) -> None:
+        self.record(thing, ATTRIBUTES)
+        self.visit_all((type(thing),))
+
+    def users_class(self, cls: type) -> None:
+        if is_foreign(cls) or cls.__module__.startswith("primitives."):
+            self.inert[id(cls)] = cls
+        else:
+            self.record(cls, ATTRIBUTES)
+            self.visit_all((*cls.__bases__, *filter(callable, vars(cls).values())))
+
+    def array(self, thing: Any) -> None:
+        self.record(thing, OPAQUE)
+
+
+_VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
+    (tuple, lambda walk, thing: walk.immutable(thing, thing)),
+    (list, lambda walk, thing: walk.record(thing, ITEMS)),
+    (dict, lambda walk, thing: walk.record(thing, ENTRIES)),
+    (Tensor, lambda walk, thing: walk.immutable(thing, (thing.storage,))),
+    (Linear, lambda walk, thing: walk.immutable(thing, (thing.tensor,))),
+    (Registers, lambda walk, thing: walk.record(thing.values, ITEMS)),
+    (FunctionType, _Walk.function),
+    (MethodType, lambda walk, thing: walk.visit_all((thing.__self__, thing.__func__))),
+    (type([].append), lambda walk, thing: walk.immutable(thing, (thing.__self__,))),
+    (functools.partial, lambda walk, p: walk.visit_all((p.func, p.args, *p.keywords.values()))),
+    (staticmethod | classmethod, lambda walk, thing: walk.visit_all((thing.__func__,))),
+    (property, lambda walk, thing: walk.visit_all((thing.fget, thing.fset))),
+    (type, _Walk.users_class),
+    (Namespace, _Walk.instance),
+    (np.ndarray, _Walk.array),
+    (
+        set | bytearray | collections.deque | array.array,
+        lambda walk, thing: walk.record(thing, OPAQUE),
+    ),
+)
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _visitor(cls: type) -> Callable[[_Walk, Any], None]:
+    for kinds, visit in _VISITORS:
+        if issubclass(cls, kinds):
+            return visit
+    if not is_foreign(cls):
+        if is_frozen(cls):
+            return lambda walk, thing: walk.immutable(thing, attributes(thing).values())
+        return _Walk.instance
+    if issubclass(cls, Iterator):
+        return lambda walk, thing: walk.record(thing, OPAQUE)
+    return lambda walk, thing: walk.immutable(thing, ())
+
+
+def snapshot(
+    roots: Iterable[Any], inert: dict[int, object], also: Iterable[Snapshot] = ()
+) -> Snapshot:
+    """All that `roots` reach, and the present contents of all that the other snapshots hold."""
+    walk = _Walk(inert)
+    walk.visit_all(roots)
+    for other in also:
+        for key, contents in other.items():
+            if key not in walk.snapshot:
+                walk.record(contents.holder, contents.kind, contents.name)
+    return walk.snapshot

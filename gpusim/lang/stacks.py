@@ -1,0 +1,71 @@
+"""Turning Python's frames into the source stack that every instruction carries."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FrameType
+
+from gpusim.errors import Frame, Stack
+
+RUNTIME = "_gs_"
+"""The name by which rewritten code reaches its hooks. All that the rewrite adds starts with it."""
+
+_PACKAGE = str(Path(__file__).parent.parent)
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
+
+
+def _is_part(code: CodeType) -> bool:
+    """Whether `code` is an arm, body or operand that was cut out of a larger function."""
+    if code.co_name == "<lambda>":
+        return code.co_varnames[:1] == (RUNTIME,)
+    return code.co_name.startswith(RUNTIME) or code.co_name in _COMPREHENSIONS
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_outside_gpusim(file: str) -> bool:
+    return not Path(file).is_relative_to(_PACKAGE)
+
+
+def _collapse(innermost_first: Iterable[tuple[CodeType, int]]) -> Stack:
+    frames, line = [], None
+    for code, number in innermost_first:
+        line = line or number
+        if not _is_part(code):
+            frames.append(Frame(code.co_filename, line, code.co_name))
+            line = None
+    return tuple(reversed(frames))
+
+
+class StackReader:
+    """Reads the stacks of the calls made below the frame `root`."""
+
+    def __init__(self) -> None:
+        self.root: FrameType | None = None
+        self.seen: dict[tuple[int, ...], tuple[Stack, list[tuple[CodeType, int]]]] = {}
+
+    def _frames(self) -> Iterator[FrameType]:
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None and frame is not self.root:
+            if _is_outside_gpusim(frame.f_code.co_filename):
+                yield frame
+            frame = frame.f_back
+
+    def current(self) -> Stack:
+        frames = list(self._frames())
+        key = (*[id(frame.f_code) for frame in frames], *[frame.f_lasti for frame in frames])
+        if key not in self.seen:
+            places = [(frame.f_code, frame.f_lineno) for frame in frames]
+            self.seen[key] = (_collapse(places), places)  # the code is kept so that its id is
+        return self.seen[key][0]
+
+
+def stack_of(error: BaseException) -> Stack:
+    """Where `error` was raised, from the kernel inwards."""
+    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return _collapse(
+        place for place in reversed(places) if _is_outside_gpusim(place[0].co_filename)
+    )

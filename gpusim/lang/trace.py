@@ -1,0 +1,161 @@
+"""Tracing a kernel, with its arguments, into the IR."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from gpusim.errors import CompileError, Error, Frame
+from gpusim.ir import types
+from gpusim.ir.nodes import Function
+from gpusim.lang import allocation, control, heap, hooks, promotion, subscripts, text
+from gpusim.lang.control import Call, Leave, Target, pushed
+from gpusim.lang.function import DeviceCode
+from gpusim.lang.scalar import Argument, Scalar
+from gpusim.lang.stacks import stack_of
+from gpusim.lang.storage import Buffer
+from gpusim.lang.tracer import ACTIVE, Dim3, NeedsMemory, Tracer
+from gpusim.machines import Machine
+
+if TYPE_CHECKING:
+    Const: TypeAlias = Any
+else:
+
+    class Const:
+        """Annotates a kernel's argument whose value is known while tracing, as a template's is."""
+
+        def __class_getitem__(cls, _: Any) -> type:
+            return cls
+
+
+@dataclass
+class Traced:
+    function: Function
+    parameter_bits: list[int]  # an array's is left for the launch to fill in
+    buffers: list[Buffer]
+
+
+def trace(
+    code: DeviceCode,
+    arguments: inspect.BoundArguments,
+    constants: frozenset[str],
+    machine: Machine,
+    grid: Dim3,
+    block: Dim3,
+) -> Traced:
+    in_memory: set[Hashable] = set()
+    while True:
+        tracer = Tracer(machine, grid, block, in_memory)
+        token = ACTIVE.set(tracer)
+        try:
+            with np.errstate(all="ignore"):
+                _run(tracer, code, arguments, constants)
+            break
+        except NeedsMemory as need:
+            in_memory.update(need.sites)
+        except Exception as error:
+            raise _explained(error, code) from (None if isinstance(error, Error) else error)
+        finally:
+            ACTIVE.reset(token)
+    function = Function(
+        code.function.__name__,
+        tracer.prologue + tracer.nodes,
+        tracer.parameters,
+        tracer.reserved["shared"],
+        tracer.reserved["local"],
+    )
+    return Traced(function, tracer.parameter_bits, tracer.buffers)
+
+
+def _as_kernel_value(tracer: Tracer, name: str, value: Any, is_constant: bool) -> Any:
+    if isinstance(value, np.ndarray) and not is_constant:
+        read_only = "" if value.flags.writeable else "a read-only array; pass a writable copy"
+        return allocation.from_array(value, name, read_only)
+    if is_constant:
+        return value.item() if isinstance(value, np.integer | np.bool_) else hooks.lift(value)
+    if isinstance(value, np.generic):
+        return Scalar(tracer.parameter(promotion.as_dtype(value.dtype), types.to_bits(value)))
+    return Argument(value) if type(value) in (bool, int, float) else hooks.lift(value)
+
+
+def _run(
+    tracer: Tracer, code: DeviceCode, arguments: inspect.BoundArguments, constants: frozenset[str]
+) -> None:
+    function, bound = code.rewritten, arguments.signature.bind_partial()
+    for name, value in arguments.arguments.items():
+        kind, is_constant = arguments.signature.parameters[name].kind, name in constants
+        if kind is inspect.Parameter.VAR_POSITIONAL:
+            value = [
+                _as_kernel_value(tracer, f"{name}[{i}]", v, is_constant)
+                for i, v in enumerate(value)
+            ]
+        elif kind is inspect.Parameter.VAR_KEYWORD:
+            value = {key: _as_kernel_value(tracer, key, v, is_constant) for key, v in value.items()}
+        else:
+            value = _as_kernel_value(tracer, name, value, is_constant)
+        bound.arguments[name] = value
+    args, options = bound.args, bound.kwargs
+    given = heap.snapshot([*args, *options.values()], tracer.inert)
+    outside = heap.snapshot([function], tracer.inert) | given
+    tracer.outside = {id(contents.holder) for contents in outside.values()}
+    tracer.stacks.root = sys._getframe()
+    lists = {id(value) for value in (*args, *options.values()) if isinstance(value, list)}
+    try:
+        with pushed(tracer.calls, Call([function], list(function.__code__.co_consts))):
+            result = function(*args, **options)
+            control.jump(Leave(Target(None), result))  # for a function that was not rewritten
+    except Leave:
+        pass  # every path has its exit
+    except NeedsMemory:
+        heap.restore({key: c for key, c in outside.items() if c.kind != heap.OPAQUE})
+        raise
+    finally:
+        written = _put_back(outside, given, lists)
+    if written is not None:
+        raise CompileError(subscripts.outside_write(written))
+
+
+def _put_back(outside: heap.Snapshot, given: heap.Snapshot, lists: set[int]) -> Any:
+    """Undo what the threads did to objects that outlive them. Returns one that was not theirs to write."""
+    written = None
+    for key, before in outside.items():
+        now = heap.read(before.holder, before.kind, before.name)
+        if now.same(before):
+            continue
+        if isinstance(before.holder, np.ndarray):
+            array = written = before.holder
+            array[...] = np.frombuffer(before.keys[0], array.dtype).reshape(array.shape)
+        elif before.kind != heap.OPAQUE:
+            holds_values = before.kind != heap.ITEMS and Scalar in map(type, now.values)
+            if key in given or holds_values:
+                heap.write(before)
+            written = before.holder if key in lists else written
+    return written
+
+
+def _explained(error: Exception, code: DeviceCode) -> Error:
+    """Any failure of tracing, as a refusal at the user's line."""
+    definition = code.function.__code__
+    stack = stack_of(error) or (
+        Frame(definition.co_filename, definition.co_firstlineno, definition.co_name),
+    )
+    if isinstance(error, Error) and not isinstance(error, CompileError):
+        return error
+    if isinstance(error, RecursionError):
+        message = "device functions are inlined, so recursion must end on constants; write a loop"
+        stack = stack[:3]
+    elif isinstance(error, NameError) and "free variable" in str(error):
+        message = f"{error.name} is used before it is given a value"
+    elif isinstance(error, CompileError):
+        message, stack = error.message, error.stack or stack
+    else:
+        message = f"{type(error).__name__}: {error}"
+    if "@gs.device" in message and not code.source:
+        message += f" (and the source of {definition.co_name} cannot be read: put it in a file)"
+    refusal = type(error) if isinstance(error, CompileError) else CompileError
+    return refusal(text.without_placeholders(message), stack)

@@ -1,0 +1,1 @@
+"""Launching a kernel, and what a launch returns."""

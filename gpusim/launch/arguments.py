@@ -1,0 +1,89 @@
+"""Checking what a launch is given."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from gpusim.driver.job import Dim3
+from gpusim.errors import LaunchError
+from gpusim.ir import types
+from gpusim.lang.allocation import array_fault
+from gpusim.machines import Machine
+
+_MOST_BLOCKS = 1 << 32
+
+
+def _extents(given: Any, what: str, limits: Dim3, machine: Machine) -> Dim3:
+    parts = tuple(given) if isinstance(given, tuple | list) else (given,)
+    whole = all(isinstance(part, int | np.integer) and not isinstance(part, bool) for part in parts)
+    if not whole or not 1 <= len(parts) <= 3:
+        raise LaunchError(f"the {what} must be one to three integers, not {given!r}")
+    x, y, z = (*map(operator.index, parts), 1, 1)[:3]
+    if min(x, y, z) < 1:
+        raise LaunchError(
+            f"the {what} {given!r} is empty; every extent must be at least 1, "
+            "so skip the launch when there is no work"
+        )
+    for axis, extent, limit in zip("xyz", (x, y, z), limits, strict=True):
+        if extent > limit:
+            raise LaunchError(
+                f"the {what} is {extent:,} along {axis}, and {machine.name} allows {limit:,}"
+            )
+    return x, y, z
+
+
+def geometry(grid: Any, block: Any, machine: Machine) -> tuple[Dim3, Dim3]:
+    blocks = _extents(grid, "grid", machine.limits.grid, machine)
+    threads = _extents(block, "block", machine.limits.block, machine)
+    if math.prod(threads) > machine.limits.threads_per_block:
+        raise LaunchError(
+            f"the block {block!r} has {math.prod(threads):,} threads, "
+            f"and {machine.name} allows {machine.limits.threads_per_block:,}"
+        )
+    if math.prod(blocks) > _MOST_BLOCKS:
+        raise LaunchError(
+            f"the grid {grid!r} has {math.prod(blocks):,} blocks, and the limit is {_MOST_BLOCKS:,}"
+        )
+    return blocks, threads
+
+
+def _checked(name: str, value: Any) -> Any:
+    """An array of any library as a NumPy array of the same memory, and anything else as it is."""
+    if not isinstance(value, np.ndarray | type) and hasattr(value, "__dlpack__"):
+        try:
+            value = np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise LaunchError(
+                f"{name} cannot be shared as an array in host memory: {error}"
+            ) from error
+    if isinstance(value, np.ndarray) and (fault := array_fault(value)):
+        raise LaunchError(f"{name} {fault}")
+    if isinstance(value, np.generic) and value.dtype not in types.ALL:
+        raise LaunchError(
+            f"{name} is a {value.dtype}, which is not a type that a GPU computes with"
+        )
+    return np.asarray(value) if isinstance(value, np.ndarray) else value
+
+
+def bind(
+    name: str, signature: inspect.Signature, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> inspect.BoundArguments:
+    try:
+        bound = signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise LaunchError(f"{name}({', '.join(signature.parameters)}): {error}") from None
+    bound.apply_defaults()
+    for key, value in bound.arguments.items():
+        kind = signature.parameters[key].kind
+        if kind is inspect.Parameter.VAR_POSITIONAL:
+            bound.arguments[key] = [_checked(f"{key}[{i}]", item) for i, item in enumerate(value)]
+        elif kind is inspect.Parameter.VAR_KEYWORD:
+            bound.arguments[key] = {inner: _checked(inner, item) for inner, item in value.items()}
+        else:
+            bound.arguments[key] = _checked(key, value)
+    return bound

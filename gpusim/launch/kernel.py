@@ -1,0 +1,180 @@
+"""`@gs.kernel`, and `kernel[grid, block](...)`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, NoReturn
+
+from gpusim.driver.job import GlobalArray, Job
+from gpusim.errors import CompileError, KernelError, LaunchError
+from gpusim.ir.details import Access
+from gpusim.ir.listing import fingerprint
+from gpusim.ir.nodes import Function, Instr, Parameter, walk
+from gpusim.ir.verify import verify
+from gpusim.lang.function import DeviceCode
+from gpusim.lang.trace import Const, Traced, trace
+from gpusim.lang.tracer import ACTIVE
+from gpusim.launch import arguments
+from gpusim.launch.run import Run
+from gpusim.lower.graph import from_structured
+from gpusim.lower.pipeline import lower
+from gpusim.lower.program import Program
+from gpusim.machines import Machine, load_machine
+
+MAX_STEPS = 1 << 28
+"""The warp instructions that one block may run, by default, before its loop is called endless."""
+
+MachineSpec = str | PathLike[str] | Machine
+
+
+@dataclass
+class Watcher:
+    """Told of every launch, and able to change the machine of those that name none."""
+
+    on_run: Callable[[Run], None]
+    machine: MachineSpec | None = None
+
+
+_WATCHERS: list[Watcher] = []
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    _WATCHERS.append(watcher)
+    try:
+        yield
+    finally:
+        _WATCHERS.remove(watcher)
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    key: Any
+    function: Function = field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _lowered(keyed: _Keyed) -> Program:
+    function = keyed.function
+    verify(function)
+    return lower(from_structured(function), function.shared_bytes, function.local_bytes)
+
+
+def _global_arrays(traced: Traced) -> list[GlobalArray]:
+    written: set[int] = set()
+    for node in walk(traced.function.body):
+        if isinstance(node, Instr) and isinstance(node.detail, Access) and len(node.args) > 2:
+            written |= node.detail.buffers
+    return [
+        GlobalArray(buffer.name, buffer.array, buffer.base.index, buffer.number in written)
+        for buffer in traced.buffers
+        if buffer.array is not None and isinstance(buffer.base, Parameter)
+    ]
+
+
+def _is_const(annotation: Any) -> bool:
+    """Also under `from __future__ import annotations`, which leaves it as text."""
+    if isinstance(annotation, str):
+        return annotation.strip("'\"").partition("[")[0].rpartition(".")[2] == "Const"
+    return annotation is Const
+
+
+class Kernel:
+    """A function that every thread of a grid runs. Launch it with `kernel[grid, block](...)`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.code = DeviceCode(function)
+        self.name = function.__name__
+        self.signature = inspect.signature(function)
+        parameters = self.signature.parameters.values()
+        self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
+        functools.update_wrapper(self, function, updated=())
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        if ACTIVE.get():
+            raise CompileError(f"{self.name} is a kernel; to call it from another, use @gs.device")
+        raise LaunchError(f"a launch needs a grid and a block: {self.name}[grid, block](...)")
+
+    def __getitem__(self, shape: tuple[Any, Any]) -> Launcher:
+        if ACTIVE.get():
+            raise CompileError(
+                f"a kernel cannot launch {self.name}; make it @gs.device and call it"
+            )
+        if not isinstance(shape, tuple) or len(shape) != 2:
+            raise LaunchError(f"write {self.name}[grid, block](...), not {self.name}[{shape!r}]")
+        return Launcher(self, *shape)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Make a function a kernel."""
+    return Kernel(function)
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A kernel with its grid and block."""
+
+    kernel: Kernel
+    grid: Any
+    block: Any
+
+    def __call__(
+        self,
+        /,
+        *args: Any,
+        machine: MachineSpec | None = None,
+        check: bool = True,
+        timing: bool = True,
+        record: Any = None,
+        backend: str = "sim",
+        max_steps: int = MAX_STEPS,
+        **keywords: Any,
+    ) -> Run:
+        """Run the kernel, changing the arrays in place. A launch that fails changes none."""
+        if backend != "sim":
+            raise LaunchError(f'the backend {backend!r} is not available; use "sim"')
+        if record not in (None, False):
+            raise LaunchError("recording a trace is not available; leave record as None")
+        if not isinstance(max_steps, int) or not 0 < max_steps < 1 << 62:
+            raise LaunchError(f"max_steps must be a positive integer, not {max_steps!r}")
+        if machine is None:
+            machine = next((w.machine for w in reversed(_WATCHERS) if w.machine), "h100")
+        job, function = self.prepare(args, keywords, load_machine(machine), max_steps)
+        from gpusim.driver.execute import execute  # Numba takes a while to import
+
+        outcome = execute(job, timing)
+        run = Run(
+            job,
+            function,
+            self.kernel.code.function.__code__.co_filename,
+            outcome.tally,
+            outcome.timing,
+        )
+        if outcome.findings:
+            raise KernelError(outcome.findings, run)
+        for watcher in _WATCHERS:
+            watcher.on_run(run)
+        return run
+
+    def prepare(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], machine: Machine, max_steps: int
+    ) -> tuple[Job, Function]:
+        """Trace the kernel with these arguments, and lower it unless that has been done before."""
+        kernel = self.kernel
+        grid, block = arguments.geometry(self.grid, self.block, machine)
+        bound = arguments.bind(kernel.name, kernel.signature, args, keywords)
+        traced = trace(kernel.code, bound, kernel.constants, machine, grid, block)
+        program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
+        arrays = _global_arrays(traced)
+        job = Job(
+            kernel.name, program, machine, grid, block, traced.parameter_bits, arrays, max_steps
+        )
+        return job, traced.function
