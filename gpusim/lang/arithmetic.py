@@ -41,7 +41,7 @@ def binary(op: str, left: Any, right: Any) -> Scalar:
     a, b = promotion.as_number(left), promotion.as_number(right)
     if op in _BITWISE and float in (kind(a), kind(b)):
         raise CompileError("bitwise operators need integers; reinterpret a float with view")
-    if on_host(a) is not None and on_host(b) is not None and (known := _by_python(op, a, b)):
+    if (known := _by_python(op, a, b)) is not None:
         return known
     if kind(a) is bool and kind(b) is bool and op in _LOGIC:
         return Scalar(current().compute(_LOGIC[op], exact(a), exact(b)))
@@ -104,7 +104,7 @@ def _takes(op: str, dtype: DType) -> bool:
 def _by_python(op: str, left: Number, right: Number) -> Argument | None:
     a: Any = on_host(left)
     b: Any = on_host(right)
-    if op in ("pow", "shl") and isinstance(b, int) and b > _WIDEST_POWER:
+    if a is None or b is None or (op in ("pow", "shl") and b > _WIDEST_POWER):
         return None
     try:
         result = _PYTHON[op](a, b)
