@@ -156,6 +156,7 @@ class L2(Section):
     slices: Annotated[int, whole(1, 256)]  # in each partition
     latency: Latency
     far_latency: Cycles  # added by a trip to the home partition
+    far_bytes_per_cycle: Rate  # of the link between the partitions, both ways together
     read_bytes_per_cycle: Rate
     write_bytes_per_cycle: Rate
     request_cycles: Duration  # the least that a request holds its slice
@@ -169,6 +170,9 @@ class Dram(Section):
     bytes_per_cycle: Rate
     channels: Annotated[int, whole(1, 1024)]
     fetch_bytes: Annotated[int, one_of(16, 32, 64, 128, 256)]
+    banks: Annotated[int, whole(1, 256)]  # of each channel; a bank keeps one row open
+    row_bytes: Annotated[int, whole(256, 1 << 16)]
+    row_miss_cycles: Duration  # the least that a read holds its channel if its row is not open
     write_batch_bytes: Annotated[int, whole(1, 1 << 20)]  # a channel writes this much at a time
 
 

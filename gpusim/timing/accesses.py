@@ -7,9 +7,9 @@ import math
 from gpusim.engine import events
 from gpusim.native.jit import compiled, count_bits, inlined
 from gpusim.timing.calendars import book
-from gpusim.timing.memory import load_line, store_line, update_line
+from gpusim.timing.memory import fetch_line, load_line, store_line, update_line
 from gpusim.timing.queues import pop
-from gpusim.timing.state import LOAD, LOAD_STORE_PIPE, STORE, Chip, Op, Queue
+from gpusim.timing.state import L2_LOAD, LOAD, LOAD_STORE_PIPE, STORE, Chip, Op, Queue
 
 _LINE_MASK = (1 << 46) - 1  # so that a cache's key stays positive
 
@@ -40,17 +40,19 @@ def global_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
     for _ in range(lines):
         word = pop(chip.inbox, queue)
         line, sectors = events.line_number(word) & _LINE_MASK, events.line_sectors(word)
+        sent = count_bits(sectors)
         if op.kind == LOAD:
             misses = memory.l1.misses
             ready = load_line(memory, multiprocessor, line, sectors, departure)
             sent = memory.l1.misses - misses
+        elif op.kind == L2_LOAD:
+            ready = fetch_line(memory, multiprocessor, line, sectors, departure)
         elif op.kind == STORE:
             partial = events.line_partial_sectors(word)
             ready = store_line(memory, multiprocessor, line, sectors, partial, departure)
-            sent = count_bits(sectors)
         else:
             ready = update_line(memory, multiprocessor, line, sectors, repeats, departure)
-            sent, repeats = count_bits(sectors), 1
+            repeats = 1  # the event does not say which line has the repeated address
         complete = max(complete, ready)
         departure += sent * memory.port_cycles
     return complete

@@ -115,6 +115,7 @@ def _busy_cycles(
         "barrier unit": by_pipe[state.BARRIER_PIPE] / units,
         "link between L1 and L2": memory.ports.rows["busy"].reshape(-1, 2).sum(0).max() / units,
         "L2 bandwidth": slices.mean(),
+        "link between L2 partitions": memory.link.rows["busy"][0],
         "DRAM bandwidth": memory.channels.rows["busy"].mean(),
         DISPATCH: blocks * machine.dispatch.block_interval,
     }
@@ -123,25 +124,27 @@ def _busy_cycles(
     return busy
 
 
+def _named(resource: str) -> str:
+    return resource if resource.endswith(("bandwidth", "issue", "dispatch")) else f"the {resource}"
+
+
 def _resource_bound(utilisation: dict[str, float], machine: Machine, blocks: int) -> str | None:
-    resource, share = max(utilisation.items(), key=lambda item: item[1], default=("", 0.0))
-    if share < _SATURATED:
+    saturated = [resource for resource, share in utilisation.items() if share >= _SATURATED]
+    if not saturated:
         return None
-    if resource == DISPATCH:
-        return (
-            f"Block dispatch bounds this kernel: starting {blocks:,} blocks takes {share:.0%} of "
-            "the time, so give each block more work."
-        )
-    if resource == HOT_SLICE:
-        return (
-            f"One slice of L2 bounds this kernel: it is {share:.0%} busy, because accesses or "
-            "atomics to the same few addresses take turns."
-        )
-    article = "" if resource.endswith(("bandwidth", "issue")) else "the "
-    subject = article + resource
-    sentence = f"{subject[0].upper()}{subject[1:]} bounds this kernel: it is {share:.0%} busy"
-    if blocks < machine.multiprocessors:
+    first, *others = sorted(saturated, key=utilisation.__getitem__, reverse=True)
+    name = _named(first)
+    sentence = (
+        f"{name[0].upper()}{name[1:]} bounds this kernel: it is {utilisation[first]:.0%} busy"
+    )
+    if first == DISPATCH:
+        sentence += f" starting {blocks:,} blocks, so give each block more work"
+    elif first == HOT_SLICE:
+        sentence += ", because accesses or atomics to the same few addresses take turns"
+    elif blocks < machine.multiprocessors:
         sentence += f", and only {blocks} of {machine.multiprocessors} multiprocessors have a block"
+    if others:
+        sentence += f"; next is {_named(others[0])}, at {utilisation[others[0]]:.0%}"
     return sentence + "."
 
 

@@ -1,7 +1,8 @@
 """The path of one cache line of a global access: L1, the port, L2 and DRAM.
 
-Ports, slices and channels are queues. Their backlogs drain side by side, so a request sets out
-when the slowest of those on its path takes it up, and then needs that path's latency.
+Ports, slices, the link between partitions and channels are queues. Their backlogs drain side by
+side, so a request sets out when the slowest of those on its path takes it up, and then needs that
+path's latency.
 """
 
 from __future__ import annotations
@@ -72,6 +73,21 @@ def _l2_way(memory: MemorySystem, partition: int, line: int) -> Way:
 
 
 @inlined
+def _open_row(memory: MemorySystem, line: int) -> float:
+    """The cycles that it takes to open the DRAM row of `line`."""
+    row = line // memory.row_lines
+    bank = spread(row, memory.banks)
+    was_open = memory.open_rows[bank] == row + 1
+    memory.open_rows[bank] = row + 1
+    return 0.0 if was_open else memory.row_miss_cycles
+
+
+@inlined
+def _cross_link(memory: MemorySystem, sectors: int, time: float) -> float:
+    return max(time, _serve(memory, memory.link[0], count_bits(sectors) * memory.link_cycles))
+
+
+@inlined
 def _fill(memory: MemorySystem, way: Way, line: int, sectors: int, time: float) -> int:
     """When `sectors` of a line at home are ready, after fetching any that are absent."""
     valid = valid_sectors(way.key)
@@ -79,7 +95,8 @@ def _fill(memory: MemorySystem, way: Way, line: int, sectors: int, time: float) 
         fetched = count_bits(memory.fetches[sectors & ~valid] & ~valid)
         memory.dram_read_sectors += fetched
         mark(way, memory.fetches[sectors & ~valid], 0)
-        begin = _serve(memory, _channel(memory, line), fetched * memory.dram_cycles)
+        cycles = max(fetched * memory.dram_cycles, _open_row(memory, line))
+        begin = _serve(memory, _channel(memory, line), cycles)
         way.ready = max(way.ready, int(max(time, begin)) + memory.dram_latency)
     return max(way.ready, int(time) + memory.l2.latency)
 
@@ -101,7 +118,7 @@ def _read_l2(memory: MemorySystem, partition: int, line: int, sectors: int, time
         if not sectors:
             return max(near.ready, int(time) + memory.l2.latency)
         mark(near, sectors, 0)
-        time = max(time, _read_slice(memory, home, line, sectors))
+        time = max(_cross_link(memory, sectors, time), _read_slice(memory, home, line, sectors))
         way = _l2_way(memory, home, line)
     memory.l2.misses += count_bits(sectors & ~valid_sectors(way.key))
     ready = _fill(memory, way, line, sectors, time)
@@ -117,6 +134,26 @@ def _cross_port(memory: MemorySystem, port: int, sectors: int, time: float) -> f
 
 
 @inlined
+def _send_home(
+    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
+) -> tuple[int, float]:
+    """The partition that takes a write to `line`, and when the write sets out for it."""
+    partition = multiprocessor % memory.partitions
+    home = _home(memory, partition, line)
+    time = _cross_port(memory, 2 * multiprocessor + 1, sectors, time)
+    return home, time if home == partition else _cross_link(memory, sectors, time)
+
+
+@compiled
+def fetch_line(
+    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
+) -> int:
+    """When the sectors reach the registers from beyond L1."""
+    time = _cross_port(memory, 2 * multiprocessor, sectors, time)
+    return _read_l2(memory, multiprocessor % memory.partitions, line, sectors, time)
+
+
+@inlined
 def load_line(
     memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
 ) -> int:
@@ -127,9 +164,7 @@ def load_line(
     if missing:
         memory.l1.misses += count_bits(missing)
         mark(way, missing, 0)
-        time = _cross_port(memory, 2 * multiprocessor, missing, time)
-        ready = _read_l2(memory, multiprocessor % memory.partitions, line, missing, time)
-        way.ready = max(way.ready, ready)
+        way.ready = max(way.ready, fetch_line(memory, multiprocessor, line, missing, time))
     return way.ready
 
 
@@ -138,8 +173,7 @@ def store_line(
     memory: MemorySystem, multiprocessor: int, line: int, sectors: int, partial: int, time: float
 ) -> int:
     """When L2 has acknowledged the store. It stays there until it is evicted."""
-    time = _cross_port(memory, 2 * multiprocessor + 1, sectors, time)
-    home = _home(memory, multiprocessor % memory.partitions, line)
+    home, time = _send_home(memory, multiprocessor, line, sectors, time)
     cycles = count_bits(sectors & ~partial) * memory.write_cycles
     cycles += count_bits(sectors & partial) * memory.partial_write_cycles
     time = max(time, _serve(memory, _slice(memory, home, line), max(memory.request_cycles, cycles)))
@@ -154,8 +188,7 @@ def update_line(
     memory: MemorySystem, multiprocessor: int, line: int, sectors: int, repeats: int, time: float
 ) -> int:
     """When an atomic's old values are back. `repeats` of its lanes hit one address, in turn."""
-    time = _cross_port(memory, 2 * multiprocessor + 1, sectors, time)
-    home = _home(memory, multiprocessor % memory.partitions, line)
+    home, time = _send_home(memory, multiprocessor, line, sectors, time)
     cycles = max(repeats * memory.atomic_cycles, count_bits(sectors) * memory.write_cycles)
     time = max(time, _serve(memory, _slice(memory, home, line), cycles))
     way = _l2_way(memory, home, line)

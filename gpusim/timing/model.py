@@ -15,7 +15,7 @@ from gpusim.timing.result import Timing
 from gpusim.timing.tables import tables_for
 
 POOL_BYTES = 64 << 20
-_EFFORT = 100_000  # steps in one native call, between which Python can see a Ctrl-C
+_EFFORT = 20_000  # steps in one native call, between which Python can see a Ctrl-C
 
 
 class TimingModel:

@@ -17,7 +17,7 @@ WINDOW = 64
 """Time advances in windows of this many cycles, so that a pipe's free cycles fit in one word."""
 
 # How an operation is timed. Those from QUEUED on wait in a queue, and need no free pipe to issue.
-ARITHMETIC, QUEUED, BARRIER, FENCE, BANKED, LOAD, STORE, ATOMIC = range(8)
+ARITHMETIC, QUEUED, BARRIER, FENCE, BANKED, LOAD, L2_LOAD, STORE, ATOMIC = range(9)
 
 # Calendars of a multiprocessor: two that its schedulers share, then for each scheduler its issue
 # slots and its pipes.
@@ -152,7 +152,11 @@ class MemorySystem(Struct):
     now: float  # the start of the window
     ports: Table[Server]  # two for each multiprocessor: inwards, outwards
     slices: Table[Server]
+    link: Table[Server]  # one, between the partitions
     channels: Table[Server]
+    open_rows: NDArray[np.int64]  # by bank: its row's number plus one
+    banks: int
+    row_lines: int
     partitions: int
     partition_slices: int
     channel_count: int
@@ -162,10 +166,12 @@ class MemorySystem(Struct):
     fetches: NDArray[np.uint8]  # by mask of sectors missed: the mask that DRAM delivers
     line_cycles: float  # of the load/store pipe, to look a line up
     line_data_cycles: float  # and to move all of it
-    port_cycles: float  # this and the next three are for one sector
+    port_cycles: float  # this and the next four are for one sector
     read_cycles: float
     write_cycles: float
+    link_cycles: float
     dram_cycles: float
+    row_miss_cycles: float
     request_cycles: float
     partial_write_cycles: float
     atomic_cycles: float

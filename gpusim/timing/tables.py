@@ -13,10 +13,12 @@ from gpusim.ir.costs import Cost
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
 from gpusim.timing import state
+from gpusim.timing.liveness import unread_atomics
 
 LOAD_STORE = "load/store"
 _SHARED_PIPES = {LOAD_STORE: state.LOAD_STORE_PIPE, "barrier": state.BARRIER_PIPE}
 _GLOBAL_KINDS = {"load": state.LOAD, "store": state.STORE, "atomic": state.ATOMIC}
+_PLAIN_ATOMICS = {"load": state.L2_LOAD, "store": state.STORE}
 _HOLDING_KINDS = {Cost.BARRIER: state.BARRIER, Cost.FENCE: state.FENCE}
 _INLINE_READS, _INLINE_WRITES = 4, 2
 
@@ -57,6 +59,7 @@ def _build(instructions: list[Instruction], machine: Machine) -> Tables:
         for register in instructions[pc].writes:
             rows.setdefault(register, state.FIRST_ROW + len(rows))
 
+    unread = unread_atomics(instructions)
     pipes: dict[str, int] = {}
     more_rows: list[int] = []
     records = []
@@ -64,7 +67,7 @@ def _build(instructions: list[Instruction], machine: Machine) -> Tables:
         each = instructions[pc]
         registers = {operand.index for operand in each.reads if operand.kind == "register"}
         reads = sorted(rows[register] for register in registers if register in rows)
-        writes = [rows[register] for register in each.writes]
+        writes = [] if pc in unread else [rows[register] for register in each.writes]
         bounds = [len(more_rows)]
         for beyond in (reads[_INLINE_READS:], writes[_INLINE_WRITES:]):
             more_rows += beyond
@@ -125,6 +128,8 @@ def _memory_price(access: Instruction, machine: Machine) -> _Price:
     latency = machine.shared.latency if access.space == "shared" else machine.l1.latency
     if access.space == "global":
         kind = _GLOBAL_KINDS[access.op]
+        if kind == state.ATOMIC:
+            kind = _PLAIN_ATOMICS.get(getattr(access.detail, "mode", ""), kind)
         interval = math.ceil(access.size * machine.warp_size / machine.l1.bytes_per_cycle)
     else:
         kind = state.BANKED

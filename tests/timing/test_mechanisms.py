@@ -119,7 +119,7 @@ def test_atomics_on_one_address_take_turns():
     atomic = s.access("atomic", "global")
     timing = each_line([atomic], [3] * 1000, cost=32, sectors=1)
     assert timing.cycles - timing.launch_cycles == pytest.approx(32_000 * 3.47, rel=0.02)
-    assert timing.bound.startswith("One slice of L2 bounds")
+    assert timing.bound.startswith("The busiest L2 slice bounds")
 
 
 def test_blocks_wait_for_a_place():

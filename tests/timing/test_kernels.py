@@ -1,0 +1,102 @@
+"""Whole launches through the public call, against the card."""
+
+import json
+
+import numpy as np
+import pytest
+
+import gpusim as gs
+from tests.timing import recorded
+
+CARD = json.loads(recorded.RECORDING.with_name("latency.json").read_text())
+QUICK = [case for case in recorded.cases() if case["instructions"] < 2_500_000]
+
+
+@pytest.fixture(scope="module")
+def cycles():
+    return {recorded.name_of(case): recorded.launch(case).cycles for case in QUICK}
+
+
+def test_recorded_launches(cycles):
+    errors = {
+        recorded.name_of(case): abs(cycles[recorded.name_of(case)] / case["cycles"] - 1)
+        for case in QUICK
+    }
+    assert np.mean(list(errors.values())) < 0.045
+    assert {name: error for name, error in errors.items() if error > 0.15} == {}
+
+
+def test_transposes_rank_as_on_the_card(cycles):
+    naive, shared, padded = (
+        cycles[f"transpose_{variant}-1024x256-1024"] for variant in ("naive", "shared", "padded")
+    )
+    assert naive > 1.5 * shared > 1.5 * 1.5 * padded
+
+
+@gs.kernel
+def repeat(x, step, times: gs.Const):
+    value = x[gs.thread_idx.x]
+    for _ in gs.unroll(times):
+        value = step(value, x)
+    x[gs.thread_idx.x] = value
+
+
+def cycles_per_step(step, dtype, threads=32):
+    short, long = (
+        repeat[1, threads](np.zeros(threads, dtype), step, times, check=False).cycles
+        for times in (100, 200)
+    )
+    return (long - short) / 100
+
+
+@pytest.mark.parametrize(
+    ("step", "dtype", "expected"),
+    [
+        (lambda v, x: v + v, np.float32, CARD["dependent_cycles"]["fadd"]),
+        (lambda v, x: gs.fma(v, v, v), np.float32, CARD["dependent_cycles"]["ffma"]),
+        (lambda v, x: v * v + v, np.int32, CARD["dependent_cycles"]["imad"]),
+        (lambda v, x: gs.shuffle_xor(v, 1), np.int32, CARD["dependent_cycles"]["shfl"]),
+        (lambda v, x: gs.ballot(v > 3), np.uint32, CARD["dependent_cycles"]["setp_ballot"]),
+    ],
+    ids=["fadd", "ffma", "imad", "shfl", "setp_ballot"],
+)
+def test_dependent_operations(step, dtype, expected):
+    assert cycles_per_step(step, dtype) == pytest.approx(expected, abs=0.2)
+
+
+@pytest.mark.parametrize("threads", [32, 256, 1024])
+def test_barriers(threads):
+    def step(value, x):
+        gs.barrier()
+        return value
+
+    expected = CARD["barrier_cycles_by_threads"][str(threads)]
+    assert cycles_per_step(step, np.int32, threads) == pytest.approx(expected, abs=0.6)
+
+
+def test_a_chase_through_l1_costs_a_load_and_its_address():
+    expected = CARD["global_load_cycles_by_footprint_kib"]["16"] + CARD["dependent_cycles"]["imad"]
+    assert cycles_per_step(lambda v, x: x[v], np.int32) == pytest.approx(expected, abs=0.5)
+
+
+def test_an_atomic_load_goes_to_l2_but_takes_no_turns():
+    cycles = cycles_per_step(lambda v, x: gs.atomic_load(x, v), np.int32)
+    assert cycles == pytest.approx(CARD["global_load_cycles_by_footprint_kib"]["512"], rel=0.03)
+
+
+@gs.kernel
+def count(bins, out, trips, keep: gs.Const):
+    at = gs.thread_idx.x
+    for _ in range(trips):
+        old = gs.atomic_add(bins, at, 1)
+        at = (at * 5 + (old if keep else 1)) % 32
+    out[gs.thread_idx.x] = at
+
+
+def test_only_an_atomic_whose_result_is_used_is_waited_for():
+    def waits(keep):
+        run = count[1, 32](np.zeros(32, np.int32), np.zeros(32, np.int32), 100, keep)
+        return run.timing.stalls.get("global memory latency", np.zeros(1)).sum()
+
+    assert waits(keep=False) == 0
+    assert waits(keep=True) > 100 * 250
