@@ -31,6 +31,7 @@ class Guard:
     axis: int | None = None
     scale: int = 1
     lattice: Lattice = ()
+    noun: str = ""  # what the axis counts, if not elements: "tile" or "thread"
 
     def position(self, coordinate: Any) -> Any:
         return add(multiply(self.layout(coordinate), self.scale), self.offset)
@@ -113,6 +114,10 @@ class Checker:
 
     def inside_parent(self, guard: Guard, coordinate: Any) -> None:
         position = guard.position(coordinate)
+        if guard.noun:
+            owner = (f"belongs to {guard.noun} ", position, ", but the layout has only ")
+            self.require(below(position, guard.extent), *owner, guard.extent, f" {guard.noun}s")
+            return
         if guard.axis is not None:
             where = (f" on axis {guard.axis} of its parent, whose extent there is ", guard.extent)
             self.require(

@@ -277,7 +277,7 @@ class Merge:
             seen: Counter[Hashable] = Counter()
             tables.append({})
             for guard in guards:
-                form = (guard.axis, guard.scale, guard.lattice)
+                form = (guard.axis, guard.scale, guard.lattice, guard.noun)
                 seen[form] += 1
                 tables[-1][form, seen[form]] = guard
         merged = []

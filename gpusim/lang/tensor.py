@@ -19,6 +19,7 @@ from gpusim.lang.slicing import Cut, as_index
 from gpusim.lang.storage import SMALL_BUFFER, Place, Storage, members, name_of, space_of
 from gpusim.layout import AnyLayout, Layout, SwizzledLayout, row_major
 from gpusim.layout.integers import add, multiply
+from gpusim.layout.nested import flatten, unflatten
 
 
 def as_layout(shape_or_layout: Any) -> AnyLayout:
@@ -164,6 +165,18 @@ class Tensor:
         """As `Layout.slice`: the modes, at any depth, where `coordinate` has None."""
         coordinate = self._checked(coordinate, self.layout.shape, self._checker((coordinate,)))
         return self._view(lambda layout: layout.slice(coordinate), self.guards)
+
+    def part(self, coordinate: tuple[Any, ...], noun: str) -> Tensor:
+        """As `slice`, for the `noun` (a tile, a thread) that the coordinate picks.
+
+        Whether that one exists is checked only when the part is accessed.
+        """
+        picked = [axis for axis, index in enumerate(coordinate) if index is not None]
+        guards = tuple(replace(self._axis_guard(axis), noun=noun) for axis in picked)
+        indices = (x if x is None else self._narrow(as_index(x)) for x in flatten(coordinate))
+        coordinate = unflatten(indices, coordinate)
+        view = self._view(lambda layout: layout.slice(coordinate), guards + self.guards)
+        return view.replaced(guards=tuple(g for g in view.guards if not _always_holds(g)))
 
     def place(self, index: Any, count: int = 1, where: Any = True) -> Place:
         """Check an access, and say where it lands."""
