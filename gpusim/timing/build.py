@@ -19,6 +19,8 @@ from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
 
 _MAPPED_BYTES = 1 << 17
+_HUGE_WAYS = 1 << 18
+_BUSY_WARPS = 1 << 13
 
 
 def _zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -61,7 +63,7 @@ def build_chip(
     has_arguments = (tables.ops["kind"] >= state.LOAD).any()
     return state.Chip(
         inbox=_inbox(tables, warps, blocks, occupancy.resident_blocks, pool_bytes),
-        memory=_memory_system(machine, count, shared_in_use),
+        memory=_memory_system(machine, count, shared_in_use, blocks * warps >= _BUSY_WARPS),
         ops=_Rows(tables.ops.copy()),
         more_rows=tables.more_rows,
         scoreboards=_zeros(places * warps * tables.rows, np.int64),
@@ -111,10 +113,12 @@ def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int)
     )
 
 
-def _cache(copies: int, lines: int, ways: int, latency: int) -> state.Cache:
+def _cache(copies: int, lines: int, ways: int, latency: int, busy: bool) -> state.Cache:
     sets = max(lines // ways, 1)
-    table = _table(state.Way, copies * sets * ways)
-    return state.Cache(ways=table, associativity=ways, sets=sets, latency=latency)
+    length, dtype = copies * sets * ways, state.Way.dtype
+    # A busy cache is touched all over, and gains from the huge pages of NumPy's large arrays.
+    rows = np.zeros(max(length, _HUGE_WAYS), dtype) if busy else _zeros(length, dtype)
+    return state.Cache(ways=_Rows(rows), associativity=ways, sets=sets, latency=latency)
 
 
 @cache
@@ -124,14 +128,16 @@ def _fetches(sectors: int) -> NDArray[np.uint8]:
     return np.array([sum(g for g in groups if g & mask) for mask in range(256)], np.uint8)
 
 
-def _memory_system(machine: Machine, count: int, shared_in_use: int) -> state.MemorySystem:
+def _memory_system(
+    machine: Machine, count: int, shared_in_use: int, busy: bool
+) -> state.MemorySystem:
     l1, l2, dram = machine.l1, machine.l2, machine.dram
     line, sector = machine.memory.line_bytes, machine.memory.sector_bytes
     l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
     slices = l2.partitions * l2.slices
     return state.MemorySystem(
-        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency),
-        l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency),
+        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency, busy),
+        l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency, busy),
         ports=Table(state.Server, 2 * count),
         slices=Table(state.Server, slices),
         channels=Table(state.Server, dram.channels),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpusim as gs
+from gpusim.timing.model import TimingModel
 from tests.timing import recorded
 
 CARD = json.loads(recorded.RECORDING.with_name("latency.json").read_text())
@@ -100,3 +101,43 @@ def test_only_an_atomic_whose_result_is_used_is_waited_for():
 
     assert waits(keep=False) == 0
     assert waits(keep=True) > 100 * 250
+
+
+@gs.kernel
+def tangled(x, lock, total, n):
+    tile, t = gs.shared(128, np.int32), gs.thread_idx.x
+    if t >= n:
+        return
+    for k in range(n * 2):
+        if (t + k) % 3 == 0:
+            tile[t] = x[(t * k) % 512]
+        elif t % 5 == 0:
+            x[512 + t] = k
+        gs.barrier()
+    if t % 16 == 0:
+        while gs.atomic_cas(lock, 0, 0, 1) != 0:
+            pass
+        total[0] += 1
+        gs.fence()
+        gs.atomic_store(lock, 0, 0)
+
+
+@pytest.mark.parametrize("machine", ["h100", "mi300x"])
+@pytest.mark.parametrize("pool_bytes", [0, 1 << 26])
+def test_the_model_issues_what_the_engine_counts(machine, pool_bytes, monkeypatch):
+    issued = []
+
+    class Watched(TimingModel):
+        def __init__(self, *launch):
+            super().__init__(*launch, pool_bytes=pool_bytes)
+
+        def finish(self):
+            timing = super().finish()
+            issued.append(self._chip.ops.rows["issued"].sum())
+            return timing
+
+    monkeypatch.setattr("gpusim.timing.model.TimingModel", Watched)
+    x, lock, total = np.zeros(1024, np.int32), np.zeros(1, np.int32), np.zeros(1, np.int32)
+    run = tangled[9, 128](x, lock, total, 64, machine=machine, check=False)
+    assert total[0] == 9 * 4
+    assert issued == [run.counters.instructions]
