@@ -8,6 +8,7 @@ and make every other edge point forwards. A branch's targets have no other prede
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from gpusim.errors import Stack
@@ -51,6 +52,28 @@ def incoming_values(graph: Graph) -> dict[Value, list[Value]]:
             for param, arg in zip(block.targets[0].params, block.args, strict=True):
                 incoming.setdefault(param, []).append(arg)
     return incoming
+
+
+def twin_parameters(graph: Graph) -> dict[Value, Value]:
+    """Block parameters that always equal an earlier one, as two windows that move together do."""
+    incoming = incoming_values(graph)
+    twins: dict[Value, Value] = {}
+    for block in graph:
+        firsts: dict[Hashable, Value] = {}
+        for param in block.params:
+            history = tuple(_in_terms_of(param, value) for value in incoming.get(param, ()))
+            first = firsts.setdefault((param.dtype, param.bounds, history), param)
+            if first is not param:
+                twins[param] = first
+    return twins
+
+
+def _in_terms_of(param: Value, value: Value) -> Hashable:
+    """`value`, or the addition that steps `param` to it."""
+    step = value.source
+    if step is None or step.op != "add" or param not in step.args:
+        return value
+    return tuple(None if arg is param else arg for arg in step.args)
 
 
 def from_structured(function: Function) -> Graph:

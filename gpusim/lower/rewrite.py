@@ -19,7 +19,7 @@ from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Constant, Instr, Interval, Value, constant
 from gpusim.ir.types import INTEGERS, DType
 from gpusim.lower import algebra
-from gpusim.lower.graph import Block, Graph, loops
+from gpusim.lower.graph import Block, Graph, loops, twin_parameters
 
 _SPECULATED_INSTRUCTIONS = 6
 _SLOW = frozenset({Cost.DIVIDE_FLOAT, Cost.DIVIDE_INTEGER, Cost.LIBRARY})
@@ -38,6 +38,7 @@ class _Place:
 class Rewriter(Builder):
     def __init__(self, graph: Graph) -> None:
         self.old = graph
+        self.twins = twin_parameters(graph)
         self.values: dict[Value, Value] = {}
         self.known: dict[Hashable, tuple[Value, _Place]] = {}
         self.birth: dict[Value, _Place] = {}
@@ -177,6 +178,7 @@ class Rewriter(Builder):
         varying = [i for i, column in enumerate(columns) if is_header or len(set(column)) > 1]
         self.values.update(zip(old.params, (column[0] for column in columns), strict=True))
         place.block.params = self._fresh(tuple(old.params[i] for i in varying))
+        self.values.update((p, self.values[self.twins[p]]) for p in old.params if p in self.twins)
         for source in sources:
             source.block.args = tuple(source.block.args[i] for i in varying)
 
