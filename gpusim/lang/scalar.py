@@ -11,6 +11,7 @@ from gpusim.errors import CompileError
 from gpusim.ir import types
 from gpusim.ir.nodes import Constant, Value
 from gpusim.ir.types import BOOL, F32, I32, DType
+from gpusim.lang.known_bits import possible_bits
 from gpusim.lang.tracer import ACTIVE, current
 from gpusim.layout import RuntimeInteger
 
@@ -63,6 +64,9 @@ class Scalar(RuntimeInteger):
                 "cannot be viewed as the other; use astype, gs.pack or gs.unpack"
             )
         return Scalar(current().view(promotion.coerce(self, source), target))
+
+    def possible_bits(self) -> int:
+        return possible_bits(self.value)
 
     def bit_count(self) -> Any:
         return arithmetic.bit_count(self)

@@ -17,6 +17,10 @@ class RuntimeInteger:
 
     __slots__ = ()
 
+    def possible_bits(self) -> int:
+        """A mask that holds every bit that the value can have."""
+        return -1
+
 
 class MarkedInt(int):
     """An integer whose subclass survives arithmetic. `Dynamic` wins when two marks meet."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gpusim.errors import CompileError
-from gpusim.layout.integers import Integer, add, as_integer, equals, is_static
+from gpusim.layout.integers import Integer, RuntimeInteger, add, as_integer, equals, is_static
 from gpusim.layout.nested import Nested, identity_key, show
 from gpusim.layout.strided import Layout
 
@@ -57,10 +57,12 @@ class Swizzle:
 
     def __call__(self, offset: Integer) -> Integer:
         offset = as_integer(offset, "the offset given to a swizzle")
-        if not self.bits:
-            return offset
+        return offset ^ self.flips(offset) if self.bits else offset
+
+    def flips(self, offset: Integer) -> Integer:
+        """The bits of `offset` that change."""
         source = offset & self.source_mask
-        return offset ^ (source >> self.shift if self.shift > 0 else source << -self.shift)
+        return source >> self.shift if self.shift > 0 else source << -self.shift
 
     def __repr__(self) -> str:
         return f"Swizzle({self.bits},{self.base},{self.shift})"
@@ -114,11 +116,21 @@ class SwizzledLayout:
 
     def __call__(self, *coord: Nested) -> Integer:
         step = self.layout(*coord)
-        if not isinstance(step, int):
-            return self.swizzle(add(self.offset, step))
-        # Whole periods pass through unchanged, so a kernel swizzles once for all such steps.
-        within = step % self.swizzle.period
-        return add(self.swizzle(add(self.offset, within)), step - within)
+        if isinstance(step, int) and isinstance(self.offset, RuntimeInteger):
+            return self._after_constant(step)
+        return self.swizzle(add(self.offset, step))
+
+    def _after_constant(self, step: int) -> Integer:
+        """`swizzle(offset + step)`, such that a kernel swizzles once for all its constant steps."""
+        swizzle, possible = self.swizzle, self.offset.possible_bits()
+        within = step % swizzle.period  # Whole periods pass through unchanged.
+        if within & possible:
+            return add(swizzle(self.offset + within), step - within)
+        # The sum has no carry, so it is an XOR, and the swizzle applies to each part on its own.
+        # Bits that the swizzled offset cannot have are added again, to fold into the address.
+        swizzled, moved = swizzle(self.offset), swizzle(within)
+        flipped = moved & (possible | swizzle.flips(possible))
+        return add(swizzled ^ flipped if flipped else swizzled, step - within + moved - flipped)
 
     def slice(self, coord: Nested) -> tuple[SwizzledLayout, Integer]:
         """As `Layout.slice`. The fixed parts stay under the swizzle, so the offset is 0."""
