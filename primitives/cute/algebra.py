@@ -109,7 +109,7 @@ def with_shape(view: View, shape: Nested) -> View:
 
 
 @overload
-def composition(a: Swizzle, b: Layout) -> SwizzledLayout: ...  # type: ignore[overload-overlap]
+def composition(a: Swizzle, b: Layout) -> SwizzledLayout: ...
 @overload
 def composition(a: View, b: Tiler) -> View: ...
 def composition(a: Any, b: Tiler) -> Any:
@@ -168,7 +168,8 @@ def _walk(digits: list[Leaf], count: Integer, step: Integer) -> Layout:
         return Layout(count, 0)
     taken: list[Leaf] = []
     for extent, stride in digits[:-1]:
-        if any(isinstance(n, RuntimeInteger) for n in (extent, step, count)):
+        known = isinstance(extent, int) and isinstance(step, int)
+        if not known or (isinstance(count, RuntimeInteger) and step < extent):
             raise CompileError(
                 "whether the modes divide is known only at run time. "
                 "Tile each mode on its own, with a tuple of tilers"
@@ -176,7 +177,7 @@ def _walk(digits: list[Leaf], count: Integer, step: Integer) -> Layout:
         if step > extent > 0 and step % extent:
             raise CompileError(f"a step of {step} is no multiple of the extent {extent}")
         steps_inside = ceil_div(extent, abs(step) or 1)
-        if not is_constant(steps_inside, 1) and not is_constant(count, 1):
+        if steps_inside != 1 and not is_constant(count, 1):
             used = min(steps_inside, count)
             if used and count % used:
                 raise CompileError(

@@ -6,7 +6,7 @@ Elements are visited by linear index, leftmost mode fastest.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import gpusim as gs
@@ -122,17 +122,13 @@ def _copy_by_atom(
     for i in trips(slices, src, dst, pred):
         for group in gs.unroll(flags_a_slice):
             enabled = flag(i * flags_a_slice + group)
-            gated = _share(calls, flags_a_slice, group)
+            gated = gs.unroll(calls) if flags_a_slice == 1 else (group,)
             if zero_fill:
                 for call in gated:
                     op.issue_or_zero(src, dst, (call * reads, i), enabled)
             elif enabled:
                 for call in gated:
                     op.issue(src, dst, (call * reads, i), (call * writes, i))
-
-
-def _share(count: int, parts: int, part: int) -> Iterable[int]:
-    return tuple(range(part * count // parts, (part + 1) * count // parts))
 
 
 def _values_and_slices(layout: Layout) -> Layout:

@@ -13,7 +13,7 @@ from gpusim.layout.integers import Integer, equals
 from gpusim.layout.nested import Nested, product
 from gpusim.layout.strided import Leaf
 
-SomeLayout = TypeVar("SomeLayout", Layout, SwizzledLayout)
+SomeLayout = TypeVar("SomeLayout", Layout, SwizzledLayout, AnyLayout)
 View = TypeVar("View")
 """A layout, a swizzled layout, a tensor or an identity tensor. Functions return the same kind."""
 

@@ -51,7 +51,11 @@ def read_flags(pred: Any) -> tuple[Callable[[Integer], Any], Integer | None]:
         return _item_reader(pred), len(pred)
     if isinstance(pred, IdentityTensor):
         raise CompileError("an identity tensor holds coordinates; cute.in_bounds makes flags of it")
-    return (pred if callable(pred) else lambda _: pred), None
+    if isinstance(pred, (int, np.bool_, np.integer, gs.Scalar)):
+        return lambda _: pred, None
+    if not callable(pred):
+        raise CompileError(f"a predicate is a tensor, a list, a function or a flag, not {pred!r}")
+    return pred, None
 
 
 @gs.device

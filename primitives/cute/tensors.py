@@ -16,6 +16,7 @@ from primitives.cute.modes import is_constant, join, unswizzled
 from primitives.cute.vectors import first_vector
 
 _MOST_UNROLLED = 256
+_MOST_UNROLLED_ON_REGISTERS = 1024  # A larger tensor lives in local memory anyway.
 
 
 def require_tensors(function: str, *tensors: object) -> None:
@@ -27,8 +28,8 @@ def require_tensors(function: str, *tensors: object) -> None:
 def trips(count: Integer, *operands: object) -> Any:
     """`range(count)`, unrolled if it is short or indexes registers, which only constants can."""
     registers = any(getattr(operand, "space", None) == "register" for operand in operands)
-    unrolled = isinstance(count, int) and (count <= _MOST_UNROLLED or registers)
-    return gs.unroll(count) if unrolled else gs.loop(count)
+    most = _MOST_UNROLLED_ON_REGISTERS if registers else _MOST_UNROLLED
+    return gs.unroll(count) if isinstance(count, int) and count <= most else gs.loop(count)
 
 
 def _packed_like(layout: Layout, leading: int) -> Layout:

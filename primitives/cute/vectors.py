@@ -20,7 +20,7 @@ def max_common_vector(src: object, dst: object) -> int:
     swizzles = [getattr(layout_of(view), "swizzle", None) for view in (src, dst)]
     if swizzles[0] == swizzles[1]:
         return run
-    return min(run, *(1 << swizzle.base for swizzle in swizzles if swizzle))
+    return min([run, *(1 << int(swizzle.base) for swizzle in swizzles if swizzle)])
 
 
 def _common_run(src: Layout, dst: Layout) -> int:
@@ -36,7 +36,7 @@ def _common_run(src: Layout, dst: Layout) -> int:
                 continue
             if not is_static(stride) or step % weight or step // weight * stride != run:
                 return run
-            used = min(count, ceil_div(extent, step // weight))
+            used = int(min(count, ceil_div(extent, step // weight)))
             run *= used
             if count % used:
                 return run

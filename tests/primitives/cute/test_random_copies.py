@@ -169,3 +169,15 @@ def test_retiling_gathers_an_atoms_values_from_several_small_fragments(machine):
     dst = np.zeros_like(src)
     kernel[1, 32](src, dst, machine=machine, timing=False)
     np.testing.assert_array_equal(dst, src)
+
+
+def test_copy_vec_over_a_run_time_number_of_columns(machine):
+    @gs.kernel
+    def kernel(src, dst, columns, pitch):
+        layout = gs.Layout((4, columns), (1, pitch))
+        cute.copy_vec(gs.Tensor(src, layout), gs.Tensor(dst, layout), 128)
+
+    src, dst = np.arange(1, 41, dtype=np.int32).reshape(5, 8), np.zeros((5, 8), np.int32)
+    run = kernel[1, 1](src, dst, 3, 8, machine=machine, timing=False)
+    np.testing.assert_array_equal(dst, np.pad(src[:3, :4], ((0, 2), (0, 4))))
+    assert run.counters.global_store_requests == 3

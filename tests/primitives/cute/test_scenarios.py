@@ -207,6 +207,7 @@ def test_refusals_on_the_host(call, message):
     ("function", "message"),
     [
         (lambda a, b: cute.copy(a), "was given 1 arguments"),
+        (lambda a, b: cute.copy_if(None, a, b), "a predicate is a tensor"),
         (lambda a, b: cute.copy_if([1, 0], a, b), "2 flags, for 16 elements"),
         (
             lambda a, b: cute.copy_if(WIDE, [1], *(cute.select(t, (1, 0)) for t in (a, b))),
