@@ -47,7 +47,7 @@ def registers(shape_or_layout: Any, dtype: Any) -> Tensor:
     """A tensor of each thread's own. As on a GPU, a run-time index moves it to local memory."""
     (layout, size), dtype = _fixed_layout(shape_or_layout, "register"), promotion.as_dtype(dtype)
     tracer = current()
-    site = (tracer.stack(), size, dtype)
+    site = (tracer.stacks.site(), size, dtype)
     if site not in tracer.in_memory and size <= _MOST_REGISTERS:
         values = [Scalar(tracer.action("undefined", dtype=dtype))] * size
         return Tensor.of(Registers("", dtype, Layout(size), values, site), layout, dtype)
@@ -57,7 +57,9 @@ def registers(shape_or_layout: Any, dtype: Any) -> Tensor:
     thread = Scalar(tracer.identity("identity", "thread", (0, tracer.threads - 1)))
     stride = tracer.reserved["local"] - before
     base = thread * stride + before * tracer.threads
-    buffer = Buffer("", "local", dtype, Layout(size), base.value, thread_stride=stride)
+    buffer = Buffer(
+        "", "local", dtype, Layout(size), base.value, thread_stride=stride, thread_start=before
+    )
     return Tensor.of(buffer, layout, dtype)
 
 
@@ -74,11 +76,9 @@ def from_array(array: NDArray[Any], name: str, read_only: str) -> Tensor:
 def captured(array: NDArray[Any], read_only: str) -> Tensor:
     """A table that a kernel reads with a run-time index, as it is now."""
     for buffer in current().buffers:
-        known = buffer.array if buffer.read_only == read_only else None
-        if known is not None and (known.dtype, known.shape) == (array.dtype, array.shape):
-            if known.tobytes() == array.tobytes():
-                return Tensor.of(buffer, buffer.layout, buffer.dtype)
-    return from_array(array.copy(), "table", read_only)
+        if buffer.array is array and buffer.read_only:
+            return Tensor.of(buffer, buffer.layout, buffer.dtype)
+    return from_array(array.copy() if array.flags.writeable else array, "table", read_only)
 
 
 def array_fault(array: NDArray[Any]) -> str | None:

@@ -54,13 +54,17 @@ class StackReader:
                 yield frame
             frame = frame.f_back
 
-    def current(self) -> Stack:
+    def site(self) -> tuple[int, ...]:
+        """Identifies the calls in progress, even two on one line."""
         frames = list(self._frames())
         key = (*[id(frame.f_code) for frame in frames], *[frame.f_lasti for frame in frames])
         if key not in self.seen:
             places = [(frame.f_code, frame.f_lineno) for frame in frames]
             self.seen[key] = (_collapse(places), places)  # the code is kept so that its id is
-        return self.seen[key][0]
+        return key
+
+    def current(self) -> Stack:
+        return self.seen[self.site()][0]
 
 
 def stack_of(error: BaseException) -> Stack:

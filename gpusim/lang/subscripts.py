@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.errors import CompileError
 from gpusim.ir.details import Field
 from gpusim.lang import allocation, promotion
 from gpusim.lang.functions import select
 from gpusim.lang.merge import choose
+from gpusim.lang.outside import CAPTURED, write_refusal
 from gpusim.lang.scalar import Scalar
 from gpusim.lang.slicing import as_index
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.tracer import current
-
-CAPTURED = "an array that the kernel captures; pass it as an argument of its own"
 
 
 def items(container: Any) -> Any:
@@ -69,10 +67,9 @@ class _Items:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         container = self.container
-        if id(container) in current().outside and (
-            _is_run_time(index) or isinstance(value, Scalar)
-        ):
-            raise CompileError(outside_write(container))
+        tracer, by_threads = current(), _is_run_time(index) or isinstance(value, Scalar)
+        if id(container) in (tracer.outside if by_threads else tracer.list_arguments):
+            raise write_refusal(container)
         if not _is_run_time(index):
             container[index] = value
             return
@@ -81,13 +78,6 @@ class _Items:
 
     def __delitem__(self, index: Any) -> None:
         del self.container[index]
-
-
-def outside_write(container: Any) -> str:
-    return (
-        f"this writes to a {type(container).__name__} from outside the kernel, which no thread can "
-        "change; pass a NumPy array as an argument instead"
-    )
 
 
 class _Array:
@@ -104,7 +94,4 @@ class _Array:
         return allocation.captured(self.array, CAPTURED)[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        owner = self.array if self.array.base is None else self.array.base
-        if {id(self.array), id(owner)} & current().outside:
-            raise CompileError(f"this writes to {CAPTURED}")
         self.array[index] = value

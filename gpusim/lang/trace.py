@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,7 +14,7 @@ import numpy as np
 from gpusim.errors import CompileError, Error, Frame
 from gpusim.ir import types
 from gpusim.ir.nodes import Function
-from gpusim.lang import allocation, control, heap, hooks, promotion, subscripts, text
+from gpusim.lang import allocation, control, hooks, outside, promotion, text
 from gpusim.lang.control import Call, Leave, Target, pushed
 from gpusim.lang.function import DeviceCode
 from gpusim.lang.scalar import Argument, Scalar
@@ -53,7 +54,7 @@ def trace(
         tracer = Tracer(machine, grid, block, in_memory)
         token = ACTIVE.set(tracer)
         try:
-            with np.errstate(all="ignore"):
+            with outside.TRACING, np.errstate(all="ignore"):
                 _run(tracer, code, arguments, constants)
             break
         except NeedsMemory as need:
@@ -68,6 +69,7 @@ def trace(
         tracer.parameters,
         tracer.reserved["shared"],
         tracer.reserved["local"],
+        {b.number: (b.thread_start, b.thread_stride) for b in tracer.buffers if b.space == "local"},
     )
     return Traced(function, tracer.parameter_bits, tracer.buffers)
 
@@ -100,42 +102,15 @@ def _run(
             value = _as_kernel_value(tracer, name, value, is_constant)
         bound.arguments[name] = value
     args, options = bound.args, bound.kwargs
-    given = heap.snapshot([*args, *options.values()], tracer.inert)
-    outside = heap.snapshot([function], tracer.inert) | given
-    tracer.outside = {id(contents.holder) for contents in outside.values()}
     tracer.stacks.root = sys._getframe()
-    lists = {id(value) for value in (*args, *options.values()) if isinstance(value, list)}
-    try:
-        with pushed(tracer.calls, Call([function], list(function.__code__.co_consts))):
-            result = function(*args, **options)
-            control.jump(Leave(Target(None), result))  # for a function that was not rewritten
-    except Leave:
-        pass  # every path has its exit
-    except NeedsMemory:
-        heap.restore({key: c for key, c in outside.items() if c.kind != heap.OPAQUE})
-        raise
-    finally:
-        written = _put_back(outside, given, lists)
-    if written is not None:
-        raise CompileError(subscripts.outside_write(written))
-
-
-def _put_back(outside: heap.Snapshot, given: heap.Snapshot, lists: set[int]) -> Any:
-    """Undo what the threads did to objects that outlive them. Returns one that was not theirs to write."""
-    written = None
-    for key, before in outside.items():
-        now = heap.read(before.holder, before.kind, before.name)
-        if now.same(before):
-            continue
-        if isinstance(before.holder, np.ndarray):
-            array = written = before.holder
-            array[...] = np.frombuffer(before.keys[0], array.dtype).reshape(array.shape)
-        elif before.kind != heap.OPAQUE:
-            holds_values = before.kind != heap.ITEMS and Scalar in map(type, now.values)
-            if key in given or holds_values:
-                heap.write(before)
-            written = before.holder if key in lists else written
-    return written
+    root = Call([function], list(function.__code__.co_consts))
+    with (
+        outside.protecting(tracer, function, [*args, *options.values()]),
+        pushed(tracer.calls, root),
+        suppress(Leave),  # every path has its exit
+    ):
+        result = function(*args, **options)
+        control.jump(Leave(Target(None), result))  # for a function that was not rewritten
 
 
 def _explained(error: Exception, code: DeviceCode) -> Error:

@@ -51,6 +51,7 @@ class Tracer(Builder):
         self.calls: list[Any] = []
         self.stand_ins: list[Any] = []
         self.outside: set[int] = set()
+        self.list_arguments: set[int] = set()
         self.inert: dict[int, object] = {}
 
     @property
