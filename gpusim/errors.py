@@ -102,6 +102,17 @@ class MachineError(LaunchError):
     """A machine is unknown, or its file is not valid."""
 
 
+class DeviceError(Error):
+    """The real GPU, or its software, failed at a launch that the simulator accepts."""
+
+
+class NoDeviceError(DeviceError):
+    """There is no GPU to use, or no numba-cuda, so nothing ran on one."""
+
+    def __str__(self) -> str:
+        return f"skipped: {super().__str__()}"
+
+
 @dataclass(frozen=True)
 class Access:
     """One side of a finding: which thread did it, where, and to which element."""

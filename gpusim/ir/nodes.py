@@ -131,6 +131,8 @@ class Function:
     parameters: list[Parameter]
     shared_bytes: int = 0
     local_bytes: int = 0
+    # For each buffer in local memory, by number: its start and size within one thread's bytes.
+    local_spans: dict[int, tuple[int, int]] = field(default_factory=dict)
 
 
 def walk(nodes: list[Node]) -> Iterator[Node]:

@@ -33,6 +33,7 @@ class Buffer:
     array: NDArray[Any] | None = None
     read_only: str = ""  # why it cannot be written
     thread_stride: int = 0  # bytes, in local memory
+    thread_start: int = 0  # likewise: the thread's bytes in the buffers before it
     number: int = field(init=False)
 
     def __post_init__(self) -> None:
