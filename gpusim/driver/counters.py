@@ -17,7 +17,7 @@ from gpusim.machines import Machine
 
 @dataclass(frozen=True)
 class Counters:
-    """A request is one warp's memory instruction. An ideal is the least that its lanes could cost."""
+    """A request is one warp's memory instruction; an ideal, the least that it could cost."""
 
     instructions: int = 0  # for each warp
     thread_instructions: int = 0  # for each active lane

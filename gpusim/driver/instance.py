@@ -149,7 +149,7 @@ class Instance:
         """An operand's word in these threads of the running block."""
         base, offset, step = self.encoded.places[operand]
         memory = {IN_REGISTERS: self.slot_storage.view(np.uint32), IN_TABLES: self.tables}[base]
-        return memory[(offset + step * (threads // CHUNK)) // 4 + threads % CHUNK]
+        return memory.take((offset + step * (threads // CHUNK)) // 4 + threads % CHUNK)
 
     def witnesses(self, pc: int, threads: NDArray[np.intp]) -> list[NDArray[Any]]:
         values = []

@@ -25,7 +25,7 @@ from gpusim.engine.state import (
 )
 from gpusim.ir import meanings
 from gpusim.ir.types import I32
-from gpusim.native.jit import compiled, emitted, lowest_bit
+from gpusim.native.jit import as_int, compiled, emitted, lowest_bit
 from gpusim.native.lanes import I64, Lanes
 
 SHUFFLE_MODES = {"index": INDEX, "up": UP, "down": DOWN, "xor": XOR}
@@ -68,10 +68,10 @@ def _permute(engine: Engine, code: Code, chunk: int, lanes: int) -> None:
     result = words_at(write_address(engine, code, 0, chunk))
     sources = words_at(read_address(engine, code, 1, chunk))
     fallback = words_at(read_address(engine, code, 2, chunk))
-    rest = np.int64(engine.mask[chunk])
+    rest = as_int(engine.mask[chunk])
     while rest:
         lane = lowest_bit(rest)
-        source = np.int64(sources[lane])
+        source = as_int(sources[lane])
         valid = source < engine.warp_size and lanes >> source & 1
         result[lane] = engine.words[source] if valid else fallback[lane]
         rest &= rest - 1
@@ -111,7 +111,7 @@ def find_true(engine: Engine, code: Code) -> int:
         chunk = lowest_bit(chunks)
         lanes = rows.nonzero(read_address(engine, code, 0, chunk)) & engine.mask[chunk]
         engine.taken[chunk] = lanes
-        found |= np.int64(lanes != 0) << chunk
+        found |= as_int(lanes != 0) << chunk
         chunks &= chunks - 1
     return found
 
@@ -126,9 +126,9 @@ def vote(engine: Engine, code: Code) -> None:
         warp = chunk >> (engine.warp_size >> 6)
         result = warp_lanes(engine, engine.taken, warp)
         if code.mode == ANY:
-            result = np.int64(result != 0)
+            result = as_int(result != 0)
         elif code.mode == ALL:
-            result = np.int64(result == warp_lanes(engine, engine.mask, warp))
+            result = as_int(result == warp_lanes(engine, engine.mask, warp))
         for word in range(code.write_count):
             row = write_address(engine, code, word, chunk)
             rows.fill(row, result >> 32 * word, engine.mask[chunk])

@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.native.jit import inlined
+from gpusim.native.jit import as_int, inlined
 from gpusim.native.structs import Struct, Table, array_at, struct_at
 
 CHUNK, CHUNK_BYTES = 32, 128
@@ -209,12 +209,12 @@ def write_address(engine: Engine, code: Code, result: int, chunk: int) -> int:
 
 @inlined
 def read_word(engine: Engine, code: Code, operand: int, thread: int) -> int:
-    return np.int64(words_at(read_address(engine, code, operand, thread >> 5))[thread & 31])  # type: ignore[return-value]
+    return as_int(words_at(read_address(engine, code, operand, thread >> 5))[thread & 31])
 
 
 @inlined
 def warp_lanes(engine: Engine, mask: NDArray[np.uint32], warp: int) -> int:
     """A warp's part of a block's mask."""
     if engine.warp_size == CHUNK:
-        return np.int64(mask[warp])  # type: ignore[return-value]
-    return np.int64(mask[2 * warp]) | np.int64(mask[2 * warp + 1]) << 32  # type: ignore[return-value]
+        return as_int(mask[warp])
+    return as_int(mask[2 * warp]) | as_int(mask[2 * warp + 1]) << 32

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from gpusim.engine import rows
 from gpusim.engine.arithmetic import atomic_update
 from gpusim.engine.state import (
@@ -26,7 +24,7 @@ from gpusim.engine.state import (
     write_address,
 )
 from gpusim.ir.types import U32, UNSIGNED
-from gpusim.native.jit import compiled, emitted, inlined, lowest_bit
+from gpusim.native.jit import as_int, compiled, emitted, inlined, lowest_bit
 from gpusim.native.lanes import I64, Lanes
 
 DATA = 3  # the first data operand, after the address and the guard
@@ -67,8 +65,8 @@ def _store_adjacent(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any
 def _peek(address: int, size: int) -> int:
     """Up to a word."""
     if size >= 4:
-        return np.int64(words_at(address)[0])  # type: ignore[return-value]
-    return np.int64(halves_at(address)[0] if size == 2 else bytes_at(address)[0])  # type: ignore[return-value]
+        return as_int(words_at(address)[0])
+    return as_int(halves_at(address)[0] if size == 2 else bytes_at(address)[0])
 
 
 @inlined

@@ -102,7 +102,7 @@ class Builder:
         return self.compute("xor", truth, TRUE)
 
     def convert(self, value: Value, dtype: DType) -> Value:
-        """By value: integers wrap, floats round to nearest even, and floats to integers saturate."""
+        """By value: integers wrap, floats round to nearest even, floats to integers saturate."""
         source = value.dtype
         if source == dtype:
             return value

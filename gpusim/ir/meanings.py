@@ -141,7 +141,8 @@ def permute_bytes(low: Array, high: Array, selector: Array) -> Array:
     for position in range(4):
         nibble = selector >> 4 * position
         byte = _byte(low, high, nibble)
-        result = result | np.where(nibble & 8 == 0, byte, _sign_fill(byte)) << 8 * position
+        picked: Array = np.where(nibble & 8 == 0, byte, _sign_fill(byte))
+        result = result | picked << 8 * position
     return result
 
 
@@ -152,7 +153,8 @@ def permute_bytes_amd(high: Array, low: Array, selector: Array) -> Array:
         code = selector >> 8 * position & 0xFF
         sign = _sign_fill(_byte(low, high, code << 1 | 1))
         special = np.where(code < 12, sign, (code > 12).astype(U32) * 0xFF)
-        result = result | np.where(code < 8, _byte(low, high, code), special) << 8 * position
+        picked: Array = np.where(code < 8, _byte(low, high, code), special)
+        result = result | picked << 8 * position
     return result
 
 

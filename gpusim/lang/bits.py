@@ -44,7 +44,7 @@ def regroup(values: list[Value], dtype: types.DType) -> list[Value]:
 
 
 def pack(scalars: Iterable[Any], dtype: Any = np.uint32) -> Any:
-    """The bits of several narrow values of one type as one of `dtype`, the first in the low bits."""
+    """The bits of narrow values of one type as one of `dtype`, the first in the low bits."""
     values, dtype = [promotion.alone(x) for x in scalars], promotion.as_dtype(dtype)
     if (
         len({v.dtype for v in values}) != 1

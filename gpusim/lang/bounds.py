@@ -7,6 +7,7 @@ from typing import Any
 
 from gpusim.ir.details import Field
 from gpusim.ir.nodes import FALSE, TRUE, Value
+from gpusim.ir.types import I64
 from gpusim.lang import promotion
 from gpusim.lang.scalar import Scalar
 from gpusim.lang.storage import Storage, describe_element
@@ -80,7 +81,7 @@ def below(x: Any, extent: Any) -> Value:
         return TRUE if 0 <= x < extent else FALSE
     if not isinstance(extent, Scalar):
         return promotion.within(x.value, (0, extent - 1))
-    a, b = (promotion.cast(number, promotion.I64) for number in (x, extent))
+    a, b = (promotion.cast(number, I64) for number in (x, extent))
     holds: Value = ((a >= 0) & (a < b)).value
     return holds
 

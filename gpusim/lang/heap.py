@@ -87,13 +87,13 @@ def _slots(cls: type) -> tuple[str, ...]:
 
 
 def attributes(thing: Any) -> dict[str, Any]:
-    cls = type(thing)
+    cls: Any = type(thing)
     if isinstance(thing, type):
         return {name: value for name, value in vars(thing).items() if not name.startswith("__")}
     if is_frozen(cls):
         return {
             name: getattr(thing, name) for name in cls.__dataclass_fields__ if hasattr(thing, name)
-        }  # type: ignore[attr-defined]
+        }
     slots = {name: getattr(thing, name) for name in _slots(cls) if hasattr(thing, name)}
     return slots | getattr(thing, "__dict__", {})
 
@@ -176,12 +176,12 @@ class _Walk:
     def __init__(self, inert: dict[int, object]) -> None:
         self.inert = inert
         self.snapshot: Snapshot = {}
-        self.seen: set[int] = set()
+        self.seen: set[Hashable] = set()
         self.meetings = 0  # with anything mutable, even again
 
     def visit_all(self, things: Iterable[Any]) -> None:
         for thing in things:
-            cls = type(thing)
+            cls: Any = type(thing)
             if cls not in _LEAVES and id(thing) not in self.inert:
                 if id(thing) in self.seen:
                     self.meetings += 1
@@ -224,7 +224,7 @@ class _Walk:
             if not issubclass(type(value), ModuleType):
                 self.visit_all((value,))
             elif not is_foreign(value) and (id(value), named) not in self.seen:
-                self.seen.add((id(value), named))  # type: ignore[arg-type]
+                self.seen.add((id(value), named))
                 self.namespace(vars(value), named, named.intersection(vars(value)))
 
     def instance(self, thing: Any) -> None:

@@ -75,7 +75,7 @@ def _as_python_integer(x: Any) -> Any:
     return Scalar(promotion.narrowed(x.value, dtype, LIMITS[dtype]), weak=True)
 
 
-def unroll(*bounds: Any) -> Iterable[int]:
+def unroll(*bounds: Any) -> Unrolled:
     """As `range`, but always unrolled. Its arguments must be constants."""
     return Unrolled(range(*map(operator.index, bounds)))
 

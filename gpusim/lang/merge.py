@@ -11,6 +11,7 @@ import functools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -169,7 +170,7 @@ class Merge:
             return self._tensor(values, at)
         if alike and cls in (Layout, SwizzledLayout):
             return self._layout(values, at)
-        if alike and (cls in (list, dict, heap.Namespace) or not heap.is_foreign(cls)):
+        if alike and (cls in (list, dict, SimpleNamespace) or not heap.is_foreign(cls)):
             return self._copy(values, at, name)
         kinds = " or ".join(dict.fromkeys(map(promotion.describe, values)))
         raise _MismatchError(
@@ -265,8 +266,9 @@ class Merge:
             return replace(first, values=self._copy([r.values for r in held], at, first.name))
         buffers = {b.number: b for storage in storages for b in members(storage)}
         numbers = [
-            s.which if isinstance(s, OneOf) else Scalar(promotion.alone(s.number)) for s in storages
-        ]  # type: ignore[union-attr]
+            s.which if isinstance(s, OneOf) else Scalar(promotion.alone(members(s)[0].number))
+            for s in storages
+        ]
         self.signature.append((at, *sorted(buffers)))
         return OneOf(self._number(list(numbers), at), tuple(buffers[n] for n in sorted(buffers)))
 
@@ -311,13 +313,13 @@ class Merge:
             ]
             if kind != heap.ATTRIBUTES and len({(len(c.values), c.keys) for c in each}) > 1:
                 raise _MismatchError("its length differs; give it the same on every path")
-            made = copy.copy(first) if kind != heap.ATTRIBUTES else type(first).__new__(type(first))
+            made = copy.copy(first) if kind != heap.ATTRIBUTES else object.__new__(type(first))
             self.copies[key] = (made, list(originals))
             heap.write(self._contents(each, at, name)._replace(holder=made))
         return self.copies[key][0]
 
     def watch_aliases(self, reachable: Snapshot) -> None:
-        """A change to a stand-in would not reach an original that is still in use, nor the reverse."""
+        """A change to a stand-in would not reach an original still in use, nor the reverse."""
         uses = Counter(
             use for _, originals in self.copies.values() for use in enumerate(map(id, originals))
         )

@@ -27,7 +27,7 @@ def sync_warp() -> None:
 
 
 def fence() -> None:
-    """Order this thread's earlier accesses before its later ones, as every other thread sees them."""
+    """Make every other thread see this one's earlier accesses before its later ones."""
     current().emit("fence")
 
 

@@ -85,7 +85,7 @@ class Scalar(RuntimeInteger):
     __rshift__, __rrshift__ = _operators("shr")
     __lt__, __gt__ = _operators("lt")
     __le__, __ge__ = _operators("le")
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other

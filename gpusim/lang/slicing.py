@@ -34,8 +34,8 @@ def as_index(x: Any) -> Any:
         return x
     if isinstance(x, Scalar) and promotion.kind(x) is not float:
         number = x + 0 if promotion.kind(x) is bool else x
-        is_fixed = not isinstance(number, Argument) and isinstance(number.value, Constant)
-        return Trip(number.value.number) if is_fixed else number
+        value = None if isinstance(number, Argument) else number.value
+        return Trip(value.number) if isinstance(value, Constant) else number
     if isinstance(x, int | np.integer):
         return int(x)
     advice = "; use // or int(...)" if promotion.is_number(x) else ""
@@ -132,7 +132,7 @@ def _is_host(*numbers: Any) -> bool:
 
 
 def apply_cuts(layout: AnyLayout, parts: list[Any]) -> tuple[AnyLayout, Any]:
-    """The layout and offset of a slice. Each part is an index, a `Cut`, or None for a whole axis."""
+    """A slice's layout and offset. Each part is an index, a `Cut`, or None for a whole axis."""
     if isinstance(layout, SwizzledLayout):
         inner, offset = apply_cuts(layout.layout, parts)
         assert isinstance(inner, Layout)
@@ -171,10 +171,11 @@ def vector_end(layout: AnyLayout, index: list[Any], count: int) -> tuple[list[An
     leaves = []  # axis, the weight of the leaf in its axis's index, extent, stride, is the last
     for axis, mode in enumerate(layout):
         weight = 1
-        for position, (extent, stride) in enumerate(mode.leaves):
-            leaves.append((axis, weight, extent, stride, position == len(mode.leaves) - 1))
+        for number, (extent, stride) in enumerate(mode.leaves, 1):
+            leaves.append((axis, weight, extent, stride, number == len(mode.leaves)))
             weight = multiply(weight, extent)
-    run, length = [], 1
+    run: list[tuple[Any, ...]] = []
+    length = 1
     while isinstance(length, int) and length < count:
         following = [leaf for leaf in leaves if equals(leaf[3], length) and not equals(leaf[2], 1)]
         if not following:

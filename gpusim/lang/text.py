@@ -33,7 +33,7 @@ def template(message: str) -> tuple[Text, tuple[Value, ...]]:
     """The text of an instruction, and its witnesses."""
     first, *rest = _PLACEHOLDER.split(message)
     parts: list[str | Field] = [first]
-    witnesses = []
+    witnesses: list[Value] = []
     for number, spec, following in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         parts += [Field(len(witnesses), spec), following]
         witnesses.append(current().shown[int(number)].value)

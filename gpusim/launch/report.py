@@ -49,7 +49,9 @@ def _excess(run: Run, line: Line) -> list[tuple[float, str]]:
         cost, ideal = line.total(space, unit), line.total(space, f"ideal_{unit}")
         if cost <= ideal:
             continue
-        cause = "Its lanes are not on adjacent, aligned addresses: make the fastest index follow the lane."
+        cause = "Its lanes use only part of each sector: make the fastest index follow the lane."
+        if cost < 1.5 * ideal:
+            cause = "Its rows start inside a sector: align the array and pad its rows."
         if space == "shared":
             cause = "Its lanes meet in the same banks: pad the rows, or swizzle the layout."
             if not line.bank_conflicts:

@@ -29,7 +29,7 @@ class Run:
     @property
     def cycles(self) -> int | None:
         """From empty caches, with the cost of launching. None if the launch was not timed."""
-        return self.timing and self.timing.cycles
+        return self.timing.cycles if self.timing else None
 
     @cached_property
     def counters(self) -> Counters:

@@ -253,7 +253,7 @@ class Fuser(Rewriter):
         retyped = defined_by(address, "move")
         rest, offset = algebra.split_constant(retyped.args[0] if retyped else address)
         if offset and abs(offset) < _LARGEST_OFFSET:
-            return self.view(*self.lookup((rest,)), address.dtype), replace(access, offset=offset)
+            return self.view(self.lookup((rest,))[0], address.dtype), replace(access, offset=offset)
         scaled = defined_by(address, "address")
         if scaled and isinstance(scaled.args[2], Constant):
             base, index, scale = scaled.args

@@ -1,4 +1,4 @@
-"""From values to 32-bit words in virtual registers, and from the IR's instructions to machine ones."""
+"""From values to words in virtual registers, and from the IR's instructions to machine ones."""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import event, types
 from numba.extending import intrinsic
@@ -21,6 +22,10 @@ _PACKAGE = Path(__file__).parent.parent
 # Compiled code allocates nothing and raises nothing, so it needs no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _I64 = ir.IntType(64)
+
+
+as_int = cast(Callable[[Any], int], np.int64)
+"""For compiled code, where `int()` would leave a narrow or unsigned integer as it is."""
 
 
 def compiled(function: F) -> F:

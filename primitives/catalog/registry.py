@@ -55,8 +55,8 @@ class Case:
             wanted = np.asarray(reference).astype(actual.dtype).reshape(actual.shape)
             same = (actual == wanted) | ((actual != actual) & (wanted != wanted))
             if self.tolerance:
-                wide = (array.astype(np.float64) for array in (actual, wanted))
-                same |= np.isclose(*wide, rtol=self.tolerance, atol=self.tolerance)
+                ours, theirs = actual.astype(np.float64), wanted.astype(np.float64)
+                same |= np.isclose(ours, theirs, rtol=self.tolerance, atol=self.tolerance)
             if not same.all():
                 at = tuple(map(int, np.unravel_index(np.argmin(same), same.shape)))
                 element = f"{names.get(id(actual), 'output')}{list(at)}"

@@ -52,8 +52,8 @@ def test_run_checks_the_result_and_says_what_bounds_it(gpusim):
 
 
 def test_run_takes_settings_and_a_machine(gpusim):
-    arguments = ["run", "transpose", "--set", "pitch=33", "--set", "rows=64", "--machine", "mi300x", "--json"]
-    status, out, _ = gpusim(*arguments)
+    settings = ["--set", "pitch=33", "--set", "rows=64"]
+    status, out, _ = gpusim("run", "transpose", *settings, "--machine", "mi300x", "--json")
     (launch,) = json.loads(out)["launches"]
     assert (status, launch["machine"], launch["grid"]) == (0, "mi300x", [32, 2, 1])
     assert launch["counters"]["bank_conflicts"] == 0

@@ -116,7 +116,7 @@ def never_equal(x):
 def test_an_endless_loop_is_stopped_at_its_line(kernel, blocks, monkeypatch):
     monkeypatch.setattr("gpusim.driver.execute._PATIENCE", 1 << 16)
     x = np.zeros((blocks, 64), np.int32)
-    with pytest.raises(gs.KernelError, match="thread 0 of block .*max_steps") as caught:
+    with pytest.raises(gs.KernelError, match=r"thread 0 of block .*max_steps") as caught:
         kernel[blocks, 64](x, max_steps=1 << 20)
     assert caught.value.findings[0].kind == "step-limit"
     assert line_of(caught.value).endswith("# endless")

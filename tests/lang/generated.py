@@ -142,10 +142,9 @@ class Writer:
                 self.line(indent + 2, "break")
         else:
             bounds = self.pick(limit, limit, "2", "3", f"{limit}, -1, -1", "t % 3, 7, 2")
-            self.line(
-                indent,
-                f"for {index} in range({self.pick(bounds, bounds, '65') if depth == 1 and not self.indices else bounds}):",
-            )
+            if depth == 1 and not self.indices:
+                bounds = self.pick(bounds, bounds, "65")
+            self.line(indent, f"for {index} in range({bounds}):")
         if self.lanes:
             self.line(indent + 1, f"TRIP({site}, {len(self.indices)})")
         self.indices.append(index)

@@ -158,9 +158,12 @@ def test_half_fma_rounds_once():
 
 @pytest.mark.parametrize(
     "name",
-    ["exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos"]
-    + ["atan", "sinh", "cosh", "tanh", "asinh", "atanh", "erf", "erfc", "cbrt", "gamma", "lgamma"]
-    + ["degrees", "radians", "fabs", "floor", "ceil", "trunc", "isnan", "isinf", "isfinite"],
+    [
+        *("exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos"),
+        *("atan", "sinh", "cosh", "tanh", "asinh", "atanh", "erf", "erfc", "cbrt", "gamma"),
+        *("lgamma", "degrees", "radians", "fabs", "floor", "ceil", "trunc"),
+        *("isnan", "isinf", "isfinite"),
+    ],
 )
 def test_math_functions(name):
     function, x = getattr(math, name), np.linspace(0.05, 0.95, 19)
