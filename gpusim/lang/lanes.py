@@ -20,7 +20,8 @@ from gpusim.lang.tracer import current
 def by_words(move: Callable[..., Value], *given: Any) -> Any:
     """Apply a 32-bit lane operation to values of any one type, or to tuples of them."""
     if isinstance(given[0], tuple):
-        return tuple(by_words(move, *parts) for parts in zip(*given, strict=True))
+        moved_parts = [by_words(move, *parts) for parts in zip(*given, strict=True)]
+        return tuple.__new__(type(given[0]), moved_parts)  # a named tuple stays one
     tracer, first = current(), promotion.alone(given[0])
     dtype = first.dtype
     values = [first, *(promotion.stored(x, dtype, "the value moved") for x in given[1:])]
