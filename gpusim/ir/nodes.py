@@ -21,12 +21,13 @@ Interval = tuple[int, int]
 class Value:
     """A number in each thread. An integer or bool lies within `bounds`, both ends included."""
 
-    __slots__ = ("bounds", "dtype", "source")
+    __slots__ = ("bounds", "congruence", "dtype", "source")
 
     def __init__(self, dtype: DType, bounds: Interval | None = None) -> None:
         self.dtype = dtype
         self.bounds: Interval = bounds or types.LIMITS.get(dtype, (0, 0))
         self.source: Instr | None = None
+        self.congruence: tuple[int, int] | None = None  # see `gpusim.ir.congruence`
 
 
 class Constant(Value):

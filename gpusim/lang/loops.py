@@ -293,7 +293,9 @@ class _Counting(_Loop):
             raise CompileError("a range that stays a loop must fit 64 bits")
         dtype = I32 if intervals.contains(LIMITS[I32], (low, high)) else I64
         initial = promotion.coerce(self.index, dtype)
-        return Loop([], (Value(dtype, (low, high)),), (initial,), current().stack())
+        index = Value(dtype, (low, high))
+        index.congruence = (promotion.common_multiple(self.index, self.step), 0)
+        return Loop([], (index,), (initial,), current().stack())
 
     def kept_trip(self, node: Loop) -> tuple[Value, ...]:
         tracer = current()

@@ -209,7 +209,8 @@ class Merge:
             dtype = I32 if intervals.contains(LIMITS[I32], bounds) else I64
         fitting = bounds and dtype in LIMITS and intervals.contains(LIMITS[dtype], bounds)
         self.phis.append(Phi(Value(dtype, bounds if fitting else None), numbers, weak))
-        self.signature.append((at, dtype, weak))
+        self.phis[-1].value.congruence = (promotion.common_multiple(*numbers), 0)
+        self.signature.append((at, dtype, weak, self.phis[-1].value.congruence))
         return Scalar(self.phis[-1].value, weak)
 
     def _common_type(self, typed: list[Number], numbers: list[Number]) -> DType:

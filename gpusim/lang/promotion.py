@@ -11,6 +11,7 @@ import numpy as np
 from gpusim.errors import CompileError
 from gpusim.ir import intervals, types
 from gpusim.ir.build import float_constant
+from gpusim.ir.congruence import LARGEST_MULTIPLE, congruence
 from gpusim.ir.details import Field
 from gpusim.ir.nodes import FALSE, TRUE, Constant, Interval, Value, constant
 from gpusim.ir.types import BOOL, F32, F64, FLOATS, I32, I64, INTEGERS, LIMITS, U64, DType
@@ -88,6 +89,18 @@ def kind(x: Number) -> type:
 
 def bounds(x: Number) -> Interval:
     return x.value.bounds if isinstance(x, Scalar) else (int(x), int(x))
+
+
+def common_multiple(*numbers: Number) -> int:
+    """A power of two that is known to divide each of these numbers."""
+    multiple = LARGEST_MULTIPLE
+    for x in numbers:
+        number = on_host(x)
+        if number is None:
+            multiple = math.gcd(multiple, *congruence(exact(x)))
+        else:
+            multiple = math.gcd(multiple, number if isinstance(number, int) else 1)
+    return multiple
 
 
 def holding_type(number: bool | int | float) -> DType:

@@ -192,6 +192,7 @@ class Argument(Scalar):
                 low, high = types.LIMITS[dtype]
                 bounds = (max(low, -power) if constant.number < 0 else 0), min(high, power)
             self._parameters[dtype] = current().parameter(dtype, constant.bits, bounds)
+            self._parameters[dtype].congruence = (promotion.common_multiple(self), 0)
         return self._parameters[dtype]
 
 
