@@ -16,6 +16,8 @@ Scalar: TypeAlias = Any
 """A number in each thread."""
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_FNUZ = (np.dtype(ml_dtypes.float8_e4m3fnuz), np.dtype(ml_dtypes.float8_e5m2fnuz))
+_FNUZ_NAN, _WIDENED_NAN = 0x80, 0x7F800001
 _EXPONENT, _DROPPED = 0x7F800000, 0xFFFF
 
 
@@ -28,7 +30,15 @@ def type_convert(value: Scalar, dtype: DTypeLike) -> Scalar:
             raise gs.CompileError(reason)
     elif value.dtype == target and not value.weak:
         return value
+    elif value.dtype in _FNUZ and target == np.float32:
+        is_nan = value.view(np.uint8) == _FNUZ_NAN
+        return gs.select(is_nan, _WIDENED_NAN, value.astype(target).view(np.uint32)).view(target)
     return float_to_bf16(value) if target == BFLOAT16 else promotion.cast(value, target)
+
+
+def has_type(value: Scalar) -> bool:
+    """False for a Python number, even one that is known only at run time."""
+    return not promotion.is_weak(promotion.as_number(value))
 
 
 def dtype_of(value: Scalar) -> np.dtype[Any]:

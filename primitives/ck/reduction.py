@@ -40,8 +40,8 @@ class PartitionedBlockwiseReduction:
         work[m, k] = type_convert(value, work.dtype)
         gs.barrier()
         left = self.cluster.lengths[1]
-        for stage in reversed(gs.unroll((left - 1).bit_length())):
-            half = 1 << stage
+        while left > 1:
+            half = 1 << (left - 1).bit_length() - 1  # the largest power of two below `left`
             if k < left - half:
                 folded = call(self.op_reduce, work[m, k], work[m, k + half])
                 work[m, k] = type_convert(folded, work.dtype)

@@ -46,6 +46,8 @@ def make_walk(
     lengths: Sequence[int], order: Sequence[int] | None, vector_dim: int | None, width: int
 ) -> Walk:
     lengths = constants(lengths, "slice_lengths")
+    if not lengths:
+        raise gs.CompileError("a slice needs at least one dim; assign a single element directly")
     if vector_dim is None:
         vector_dim = len(lengths) - 1
     vector_dim, width = constants([vector_dim, width], "vector_dim and scalar_per_vector", least=0)
@@ -100,22 +102,26 @@ class SliceWindow:
 
     def set_origin(self, origin: Sequence[Integer]) -> None:
         self.origin = as_index(origin, "the origin", len(self.view.shape))
+        # Kept apart from the origin, so that a loop in which it returns to 0 does not carry it.
+        self.drift: Index = (0,) * len(self.origin)
 
     def read(self, start: Index) -> list[Scalar]:
-        return self.view.read(plus(self.origin, start), self.walk.vector_dim, self.walk.width)
+        return self.view.read(self._index(start), self.walk.vector_dim, self.walk.width)
 
     def write(self, start: Index, values: Sequence[Scalar]) -> None:
-        self.view.write(plus(self.origin, start), self.walk.vector_dim, values, self.in_mem_op)
+        self.view.write(self._index(start), self.walk.vector_dim, values, self.in_mem_op)
 
     def finish_run(self) -> None:
         if not self.reset_after_run:
-            self.origin = plus(self.origin, self.walk.starts[-1])
+            self.drift = plus(self.drift, self.walk.starts[-1])
 
     def move(self, step: Sequence[Integer]) -> None:
-        step = as_index(step, "the step", len(self.origin))
+        self.origin = plus(self.origin, as_index(step, "the step", len(self.origin)))
         if not self.reset_after_run:
-            step = plus(step, self.walk.reset_step)
-        self.origin = plus(self.origin, step)
+            self.drift = plus(self.drift, self.walk.reset_step)
+
+    def _index(self, start: Index) -> Index:
+        return plus(self.origin, plus(self.drift, start))
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,8 @@ from __future__ import annotations
 from enum import Enum
 from math import gcd
 
-from gpusim.ir.nodes import Constant, Value
+from gpusim.ir.congruence import congruence
 from gpusim.layout.integers import Integer, RuntimeInteger
-
-_DEEPEST = 8  # instructions that are read back from a value
 
 
 class Variation(Enum):
@@ -71,7 +69,7 @@ class Spread(RuntimeInteger):
             return operand
         if isinstance(operand, int):
             return self._uniform(0, int(operand))
-        modulus, residue = _congruence(operand.value)
+        modulus, residue = congruence(operand.value)
         if modulus % self.trusted and residue % gcd(modulus, self.trusted) == 0:
             return self._uniform(self.trusted)
         return self._uniform(modulus, residue)
@@ -173,21 +171,3 @@ class Spread(RuntimeInteger):
         if self.unknowns or len({delta // size for delta in self.deltas}) > 1:
             return None
         return Spread(size, tuple(delta % size for delta in self.deltas), self.trusted)
-
-
-def _congruence(value: Value, depth: int = _DEEPEST) -> tuple[int, int]:
-    """A modulus and a residue that a run-time integer has, judging by how it was computed."""
-    if isinstance(value, Constant):
-        return 0, int(value.number)
-    source = value.source
-    if source is None or not depth or source.op not in ("add", "sub", "mul", "move", "convert"):
-        return 1, 0
-    if source.args[0].dtype.kind not in "iu":
-        return 1, 0
-    (m, a), *rest = (_congruence(arg, depth - 1) for arg in source.args)
-    if not rest:
-        return m, a
-    ((n, b),) = rest
-    if source.op == "mul":
-        return gcd(m * n, m * b, n * a), a * b
-    return gcd(m, n), a + b if source.op == "add" else a - b

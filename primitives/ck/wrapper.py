@@ -133,8 +133,8 @@ def _copy(
     vector_dim: int | None,
     scalar_per_vector: int,
 ) -> None:
-    shape = constants(src.shape, "the shape of a copy's source")
-    if constants(dst.shape, "the shape of a copy's destination") != shape:
+    shape = constants(src.shape, "the shape of a copy's source", least=0)
+    if constants(dst.shape, "the shape of a copy's destination", least=0) != shape:
         raise gs.CompileError(f"cannot copy a tensor of shape {shape} into one of {dst.shape}")
     for view in (src, dst):
         layout = view.tensor.layout
@@ -142,6 +142,8 @@ def _copy(
             raise gs.CompileError(
                 f"the layout {layout} is nested: copy a make_local_tile of the tensor instead"
             )
+    if 0 in shape:
+        return
     origin = (0,) * len(shape)
     ThreadGroupTensorSliceTransfer(
         [src],

@@ -33,6 +33,7 @@ from primitives.ck_tile.elementwise import (
 from primitives.ck_tile.encodings import (
     make_embed_tile_distribution_encoding,
     make_reduce_tile_distribution_encoding,
+    make_static_tile_distribution,
 )
 from primitives.ck_tile.reduce import (
     block_tile_reduce,
@@ -100,6 +101,7 @@ __all__ = [
     "make_right_pad_transform",
     "make_slice_transform",
     "make_static_distributed_tensor",
+    "make_static_tile_distribution",
     "make_tensor_view",
     "make_tile_window",
     "make_unmerge_transform",

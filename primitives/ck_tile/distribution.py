@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import gpusim as gs
 from gpusim.layout.integers import Integer
@@ -239,8 +239,10 @@ class TileDistribution:
 
     # Questions on the host
 
-    def owners(self, *element: int) -> list[Owner]:
+    def owners(self, *element: Any) -> list[Owner]:
         """Who holds an element: one owner for each replica, in the order of threads."""
+        if len(element) == 1 and isinstance(element[0], Sequence):
+            element = tuple(element[0])
         if not _is_within(as_index(element, "the element"), self.lengths):
             raise gs.CompileError(f"a tile of shape {self.lengths} has no element {element}")
         digits: dict[Component, int] = {}

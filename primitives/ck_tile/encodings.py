@@ -9,6 +9,11 @@ from primitives.ck.indices import constants
 from primitives.ck_tile.distribution import Component, TileDistribution
 
 
+def make_static_tile_distribution(encoding: TileDistribution) -> TileDistribution:
+    """An encoding is already a distribution here. This lets upstream's code carry over."""
+    return encoding
+
+
 def reduced_dims(distribution: TileDistribution, dims: Sequence[int]) -> tuple[int, ...]:
     """`dims`, checked and in ascending order."""
     dims = constants(dims, "the dims to reduce", least=0)

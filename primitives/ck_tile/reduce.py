@@ -12,11 +12,11 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple, overload
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 import gpusim as gs
-from primitives.ck.convert import Scalar, type_convert
+from gpusim.lang.promotion import as_dtype
+from primitives.ck.convert import Scalar, has_type, type_convert
 from primitives.ck.indices import Condition, both
 from primitives.ck.slice_window import Operator, call
 from primitives.ck_tile.distribution import Component
@@ -38,7 +38,6 @@ def block_tile_reduce(
     tile: StaticDistributedTensor,
     reduce_dims: Sequence[int],
     reduce_func: Operator,
-    /,
 ) -> None: ...
 
 
@@ -74,7 +73,12 @@ def _reduce(
     acc_dtype: DTypeLike | None = None,
 ) -> StaticDistributedTensor:
     require_tiles(tile)
-    acc_dtype = tile.dtype if acc_dtype is None else np.dtype(acc_dtype)
+    acc_dtype = tile.dtype if acc_dtype is None else as_dtype(acc_dtype)
+    if has_type(reduce_init) and reduce_init.dtype not in (tile.dtype, acc_dtype):
+        raise gs.CompileError(
+            f"the initial value is {reduce_init.dtype}, but the tile holds {tile.dtype}: "
+            "give a Python number, or convert it"
+        )
     reduced = make_reduce_tile_distribution_encoding(tile.distribution, reduce_dims)
     acc = StaticDistributedTensor(acc_dtype, reduced)
     set_tile(acc, reduce_init)

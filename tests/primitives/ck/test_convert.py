@@ -54,7 +54,7 @@ def is_integer_cast(case):
 def test_matches_upstream(case):
     values, bits = converted(case)
     expected = np.array(case["out_bits"])
-    if case["to"] in ("fp16", "fp32"):  # a NaN takes the card's payload, not a host compiler's
+    if case["to"] == "fp16":  # a NaN takes the card's payload, not a host compiler's
         is_nan = np.isnan(from_bits(expected, case["to"]))
         assert np.isnan(values[is_nan]).all()
         bits, expected = bits[~is_nan], expected[~is_nan]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gpusim as gs
-from primitives import ck
+from primitives import catalog, ck
 from tests.primitives.ck.support import new_log, on_both_machines, read_log, watch
 
 DTYPES = [np.int8, np.uint16, np.float16, ml_dtypes.bfloat16, np.int32, np.float32, np.float64]
@@ -47,6 +47,47 @@ def test_costs_no_more_than_the_same_kernel_by_hand(machine, steps):
     ours, by_hand = counters
     assert ours.instructions <= 1.2 * by_hand.instructions
     assert ours.global_load_requests == by_hand.global_load_requests
+
+
+@gs.kernel
+def ragged_add_by_hand(a, b, c):
+    row, column = gs.block_idx.x * 16 + gs.thread_idx.x // 16 * 2, gs.thread_idx.x % 16 * 8
+    for _ in gs.loop(0, a.shape[1], 128):
+        for i, j in ((0, 0), (0, 4), (1, 4), (1, 0)):
+            at = (row + i, column + j)
+            inside = (at[0] < a.shape[0]) & (at[1] < a.shape[1])
+            c.store(
+                at, tuple(map(operator.add, a.load(at, 4, inside), b.load(at, 4, inside))), inside
+            )
+        column += 128
+
+
+@pytest.mark.parametrize("reset", [True, False])
+def test_padding_costs_no_more_than_guards_by_hand(reset):
+    case = catalog.find("ck_transfer").case("mi300x", rows=30, columns=1000, reset=reset)
+    by_hand = ragged_add_by_hand[2, 128](*case.args[:3], machine="mi300x").counters
+    assert case.mismatch() is None
+    assert case.run().counters.instructions <= 1.2 * by_hand.instructions
+
+
+@pytest.mark.parametrize("step", [1, 2, 4])
+def test_a_window_that_moves_off_vector_boundaries_still_splits_at_padding(step):
+    @gs.kernel
+    def kernel(src, dst, steps):
+        view = ck.transform_tensor_view(src, [ck.make_pad_transform(4, 4, 4)], [[0]], [[0]])
+        transfer = ck.ThreadwiseTensorSliceTransfer(
+            [view], [(0,)], [dst], [(0,)], slice_lengths=(4,), scalar_per_vector=4
+        )
+        for _ in range(steps):
+            transfer.run()
+            transfer.move_src_slice_window(0, (step,))
+            transfer.move_dst_slice_window(0, (4,))
+
+    src = np.arange(1, 5, dtype=np.int32)
+    expected = np.lib.stride_tricks.sliding_window_view(np.pad(src, 4), 4)[::step].ravel()
+    dst = np.full_like(expected, -1)
+    kernel[1, 1](src, dst, len(dst) // 4)
+    assert (dst == expected).all()
 
 
 @on_both_machines

@@ -121,13 +121,19 @@ def test_refusals(name):
         run_case(named(CASES, name))
 
 
-def test_tensors_of_different_shapes_are_refused():
-    @gs.kernel
-    def kernel(src, dst):
-        ck.copy(src, dst)
+@gs.kernel
+def plain_copy(src, dst):
+    ck.copy(src, dst)
 
+
+def test_an_empty_tensor_copies_nothing():
+    run = plain_copy[1, 1](np.zeros((4, 0)), np.zeros((4, 0)))
+    assert run.counters.global_store_requests == 0
+
+
+def test_tensors_of_different_shapes_are_refused():
     with pytest.raises(gs.CompileError, match=r"\(4, 3\) into one of \(2, 3\)"):
-        kernel[1, 1](np.zeros((4, 3)), np.zeros((2, 3)))
+        plain_copy[1, 1](np.zeros((4, 3)), np.zeros((2, 3)))
 
 
 @gs.kernel

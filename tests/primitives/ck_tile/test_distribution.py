@@ -91,7 +91,7 @@ def test_owners_and_elements_match_numpy(lanes):
         assert [flat[x] for x in distribution.elements(thread)] == table[thread].tolist()
         element = tuple(rng.integers(distribution.lengths))
         expected = [(t, *divmod(t, lanes), slot) for t, slot in np.argwhere(table == flat[element])]
-        assert distribution.owners(*element) == expected
+        assert distribution.owners(*element) == distribution.owners(element) == expected
 
 
 def test_who_holds_an_element():

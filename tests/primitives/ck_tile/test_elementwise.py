@@ -33,6 +33,30 @@ def test_operations_match_numpy(lanes):
     assert (out == scatter(expected, distribution)).all()
 
 
+def test_span_sweeps_index_a_tile_and_its_rows():
+    distribution = ck_tile.make_static_tile_distribution(rows_of(32))
+
+    @gs.kernel
+    def kernel(table):
+        tile = tile_from(table, distribution)
+        acc = ck_tile.block_tile_reduce(tile, (1,), min, np.inf)
+        ck_tile.block_tile_reduce_sync(acc, min)
+        rows, columns = tile.get_distributed_spans()
+
+        def subtract(i, j):
+            tile[i, j] -= acc[i,]
+
+        ck_tile.sweep_tile_span(
+            rows, lambda i: ck_tile.sweep_tile_span(columns, lambda j: subtract(i, j))
+        )
+        dump(tile, table)
+
+    tile = np.random.default_rng(0).integers(0, 999, (8, 32), np.int32)
+    table = scatter(tile, distribution).copy()
+    kernel[1, 32](table)
+    assert (table == scatter(tile - tile.min(axis=1, keepdims=True), distribution)).all()
+
+
 def test_two_spellings_of_one_distribution_mix():
     plain = TileDistribution([], [[32, 4]], [[1]], [[0]], [1], [1])
     split = TileDistribution([1], [[4, 8, 2, 1, 2]], [[1, 1]], [[0, 1]], [1, 1], [2, 4])

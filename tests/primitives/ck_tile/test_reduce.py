@@ -215,6 +215,36 @@ def test_partial_results_count_once_however_far_they_were_synced(between):
     assert (totals == 2 * X.sum()).all()
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fnuz", "uint8", "bool"])
+def test_narrow_tiles_reduce_into_float32(dtype):
+    @gs.kernel
+    def kernel(x, out):
+        acc = ck_tile.block_tile_reduce(load(x), (1,), operator.add, 0, acc_dtype=np.float32)
+        sync_fully(acc, operator.add)
+        store(acc, out)
+
+    x, out = (X % 8).astype(dtype), np.zeros(8, np.float32)
+    kernel[1, 64](x, out)
+    assert (out == x.astype(np.float32).sum(axis=1)).all()
+
+
+def test_a_running_total_of_synced_rows_holds_copies():
+    @gs.kernel
+    def kernel(x, out, turns):
+        total = ck_tile.make_static_distributed_tensor(np.int32, COPIED_ROWS)
+        ck_tile.clear_tile(total)
+        for _ in range(turns):
+            acc = row_sums(x)
+            sync_fully(acc, operator.add)
+            total = ck_tile.tile_elementwise_in(operator.add, acc, total)
+        window = ck_tile.make_tile_window(out, (8,), (0,))
+        ck_tile.update_tile(window, total, dst_in_mem_op="atomic_add")
+
+    out = np.zeros(8, np.int32)
+    kernel[1, 64](X, out, 3)
+    assert (out == 3 * X.sum(axis=1)).all()
+
+
 def test_row_max():
     dist = TileDistribution([], [[4, 4], [16, 8]], [[1, 2]], [[0, 0]], [1, 2], [1, 1])
 
@@ -237,6 +267,7 @@ def test_row_max():
     [
         (lambda x: ck_tile.block_tile_reduce(load(x), (2,), max, 0), r"\(2,\) must be distinct"),
         (lambda x: ck_tile.block_tile_reduce(load(x), (1, 1), max, 0), "must be distinct dims"),
+        (lambda x: ck_tile.block_tile_reduce(load(x), (1,), max, np.int8(0)), "value is int8"),
         (lambda x: ck_tile.block_tile_reduce(x, (1,), max, 0), "expected a distributed tensor"),
         (
             lambda x: ck_tile.block_tile_reduce(row_sums(x), load(x), (0,), max),

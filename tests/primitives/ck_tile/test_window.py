@@ -152,6 +152,65 @@ def test_a_tile_can_be_prefetched_round_a_run_time_loop():
     assert (dst == 4 * src[:8] + 2 * src[8:16] + src[16:]).all()
 
 
+@at_both_widths
+@pytest.mark.parametrize("columns", [70, 72])
+def test_lengths_and_strides_may_be_run_time_values(lanes, columns):
+    distribution = rows_of(lanes)
+    tile = distribution.lengths
+
+    @gs.kernel
+    def kernel(src, dst, rows, columns, pitch):
+        views = (
+            ck_tile.make_naive_tensor_view(t, (rows, columns), (pitch, 1), 4) for t in (src, dst)
+        )
+        source, target = (
+            ck_tile.make_tile_window(
+                ck_tile.pad_tensor_view(view, tile), tile, (gs.block_idx.x * 8, 0), distribution
+            )
+            for view in views
+        )
+        for _ in range(0, columns, tile[1]):
+            ck_tile.store_tile(target, ck_tile.load_tile(source))
+            ck_tile.move_tile_window(source, (0, tile[1]))
+            ck_tile.move_tile_window(target, (0, tile[1]))
+
+    src = np.arange(1, 16 * 80 + 1, dtype=np.int32).reshape(16, 80)
+    dst, expected = np.zeros_like(src), np.zeros_like(src)
+    expected[:11, :columns] = src[:11, :columns]
+    kernel[2, lanes](src.ravel(), dst.ravel(), 11, columns, 80, machine=MACHINE_OF[lanes])
+    assert (dst == expected).all()
+
+
+def test_swizzled_shared_windows_can_be_double_buffered():
+    distribution = rows_of(32)
+
+    def staging_window():
+        chunks = ck_tile.make_tensor_view(gs.shared((8, 8, 4), np.int32), None, 4)
+        keep_rows, keep_vector = map(ck_tile.make_pass_through_transform, (8, 4))
+        xor, merge = ck_tile.make_xor_transform((8, 8)), ck_tile.make_merge_transform((8, 4))
+        view = ck_tile.transform_tensor_view(
+            chunks, [xor, keep_vector], [[0, 1], [2]], [[0, 1], [2]]
+        )
+        view = ck_tile.transform_tensor_view(view, [keep_rows, merge], [[0], [1, 2]], [[0], [1]])
+        return ck_tile.make_tile_window(view, (8, 32), (0, 0), distribution)
+
+    @gs.kernel
+    def kernel(src, dst, steps):
+        stages = [staging_window(), staging_window()]
+        padded = ck_tile.pad_tensor_view(src, (8, 32))
+        ck_tile.store_tile(stages[0], load(padded))
+        for k in range(steps):
+            ahead = ck_tile.make_tile_window(padded, (8, 32), (8 * k + 8, 0), distribution)
+            ck_tile.store_tile(stages[(k + 1) % 2], ck_tile.load_tile(ahead))
+            target = ck_tile.make_tile_window(dst, (8, 32), (8 * k, 0))
+            ck_tile.store_tile(target, ck_tile.load_tile(stages[k % 2]))
+
+    src = np.arange(24 * 32, dtype=np.int32).reshape(24, 32)
+    dst = np.zeros_like(src)
+    assert kernel[1, 32](src, dst, 3).counters.shared_load_requests == 3 * 2
+    assert (dst == src).all()
+
+
 def test_vectors_follow_a_transposed_view():
     distribution = TileDistribution([], [[8, 4], [4]], [[1, 2]], [[0, 0]], [1], [1])
 
