@@ -149,7 +149,8 @@ def max_of_rows(
     rows, columns = distribution.lengths
     top = gs.block_idx.x * rows
     window = window_on(x, distribution, (top, 0), -math.inf)
-    acc = ck_tile.block_tile_reduce(ck_tile.load_tile(window), (1,), max, -math.inf)
+    first = ck_tile.load_tile(window)
+    acc = ck_tile.block_tile_reduce(first, (1,), max, -math.inf, acc_dtype=out.dtype)
     for _ in gs.loop(columns, x.shape[1], columns):
         ck_tile.move_tile_window(window, (0, columns))
         ck_tile.block_tile_reduce(acc, ck_tile.load_tile(window), (1,), max)
@@ -162,7 +163,7 @@ def max_of_rows(
 
 
 @entry(
-    {"rows": 13, "columns": 300, "broadcast": False},
+    {"rows": 13, "columns": 300, "broadcast": False, "dtype": "bfloat16"},
     {"rows": 9, "columns": 77, "butterfly": True, "dtype": "int8"},
 )
 def ck_tile_reduce(
@@ -175,7 +176,8 @@ def ck_tile_reduce(
     dtype: Any = "float32",
 ) -> Case:
     """Row maxima: in each thread, across lanes by a tree or a butterfly, then across waves."""
-    x, out = sample((rows, columns), dtype), np.zeros(rows, dtype)
+    require("float8" not in dtype.name, "the padding is minus infinity, so dtype cannot be fp8")
+    x, out = sample((rows, columns), dtype), np.zeros(rows, np.float32)
     distribution = row_distribution(machine, widest_vector(x))
     args = (x, out, butterfly, broadcast, distribution)
     return by_rows(max_of_rows, *args, expected=(out, x.max(axis=1)))
