@@ -1,7 +1,16 @@
 """A cycle-level GPU simulator and reference model. Use it as `import gpusim as gs`."""
 
 from gpusim.driver.counters import Counters
-from gpusim.errors import CompileError, Error, Finding, KernelError, LaunchError, MachineError
+from gpusim.errors import (
+    CompileError,
+    DeviceError,
+    Error,
+    Finding,
+    KernelError,
+    LaunchError,
+    MachineError,
+    NoDeviceError,
+)
 from gpusim.lang import amd, nvidia
 from gpusim.lang.allocation import registers, shared
 from gpusim.lang.bits import byte_perm, pack, unpack
@@ -44,11 +53,13 @@ from gpusim.launch.kernel import Kernel, kernel
 from gpusim.launch.run import Run
 from gpusim.layout import Layout, Swizzle, SwizzledLayout, dynamic
 from gpusim.machines import Machine, load_machine
+from gpusim.tools.crosscheck import crosscheck
 
 __all__ = [
     "CompileError",
     "Const",
     "Counters",
+    "DeviceError",
     "Error",
     "Finding",
     "Kernel",
@@ -57,6 +68,7 @@ __all__ = [
     "Layout",
     "Machine",
     "MachineError",
+    "NoDeviceError",
     "Run",
     "Scalar",
     "Swizzle",
@@ -81,6 +93,7 @@ __all__ = [
     "block_dim",
     "block_idx",
     "byte_perm",
+    "crosscheck",
     "device",
     "dynamic",
     "fence",

@@ -1,4 +1,4 @@
-"""The subcommands. Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input."""
+"""The subcommands. Exit status: 0 fine, 1 a finding or a mismatch, 2 bad input, 3 no GPU."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import json
 import sys
 import textwrap
 from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gpusim.cli import targets
-from gpusim.errors import Error, KernelError, printable
+from gpusim.errors import DeviceError, Error, KernelError, LaunchError, NoDeviceError, printable
 from gpusim.launch.run import Run
 from gpusim.machines import Machine, builtin_machines, load_machine
 
-FINDING, BAD_INPUT = 1, 2
+FINDING, BAD_INPUT, NO_GPU = 1, 2, 3
 
 app = typer.Typer(
     help="Run GPU kernels on a cycle-level simulator.",
@@ -26,6 +27,12 @@ app = typer.Typer(
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
+
+ScriptArgs = Annotated[list[str] | None, typer.Argument(help="Arguments for the script, after --.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the entry."),
+]
 
 
 def _print_json(data: Any) -> None:
@@ -79,13 +86,8 @@ def _finding_data(error: KernelError) -> list[dict[str, Any]]:
 @app.command()
 def run(
     target: Annotated[str, typer.Argument(help="A catalog entry, or a Python script.")],
-    script_args: Annotated[
-        list[str] | None, typer.Argument(help="Arguments for the script, after --.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the entry."),
-    ] = None,
+    script_args: ScriptArgs = None,
+    settings: Settings = None,
     machine: Annotated[
         str | None,
         typer.Option(help="h100, mi300x or a TOML file, for every launch that names none itself."),
@@ -119,9 +121,62 @@ def run(
     raise typer.Exit(status)
 
 
+@app.command()
+def crosscheck(
+    target: Annotated[
+        str | None, typer.Argument(help="A catalog entry or a script; by default, the catalog.")
+    ] = None,
+    script_args: ScriptArgs = None,
+    settings: Settings = None,
+    machine: Annotated[
+        str | None, typer.Option(help="Only this machine. Entries run on both by default.")
+    ] = None,
+    counters: Annotated[
+        bool, typer.Option("--counters", help="Compare counters too, with Nsight Compute.")
+    ] = False,
+    save: Annotated[Path | None, typer.Option(help="Record what the card gave.")] = None,
+    keep: Annotated[
+        int, typer.Option(min=0, metavar="BYTES", help="Record larger outputs as a hash.")
+    ] = 1 << 16,
+    replay: Annotated[Path | None, typer.Option(help="Use a recording, and no GPU.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes that simulate and compile the catalog.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run launches in the simulator and on a real GPU, and compare every output bit for bit."""
+    from gpusim.cli import crosscheck as checks
+
+    if save and replay:
+        raise LaunchError("--replay uses no GPU, so it has nothing to --save")
+    if save and not save.parent.is_dir():
+        raise LaunchError(f"there is no folder {save.parent} to save the recording in")
+    request = checks.Request(
+        target, script_args or [], settings or [], machine, counters, keep, jobs
+    )
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        results = checks.replay(request, replay) if replay else checks.on_card(request)
+    if not results:
+        raise LaunchError(f"there is no launch to check in {replay or target}")
+    if save:
+        checks.record(results, save)
+    ok = all(results)
+    if as_json:
+        _print_json({"ok": ok, "launches": [each.as_dict() for each in results]})
+    else:
+        print(printable("\n".join(checks.report(results))))
+    raise typer.Exit(0 if ok else FINDING)
+
+
+def _status(error: Error) -> int:
+    if isinstance(error, NoDeviceError):
+        return NO_GPU
+    return FINDING if isinstance(error, KernelError | DeviceError) else BAD_INPUT
+
+
 def main() -> None:
     try:
         app()
     except Error as error:
         print(f"gpusim: {printable(str(error))}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        sys.exit(_status(error))

@@ -29,36 +29,45 @@ def run(
     machine: str | None,
     on_run: Callable[[Run], None],
 ) -> Verdict:
-    path = Path(target)
     with watching(Watcher(on_run, load_machine(machine) if machine else None)):
-        if path.suffix != ".py" and path.name == target:
-            if script_args:
-                raise LaunchError(
-                    f"write --set before each NAME=VALUE, as in --set {script_args[0]}"
-                )
-            return _run_entry(target, settings, machine)
-        if settings:
-            raise LaunchError("--set is for catalog entries; give a script its arguments after --")
-        return _run_script(path, script_args)
+        if is_script(target, script_args, settings):
+            return run_script(Path(target), script_args)
+        return _run_entry(target, settings, machine)
 
 
-def _run_entry(name: str, settings: list[str], machine: str | None) -> Verdict:
-    from primitives import catalog
+def is_script(target: str, script_args: list[str], settings: list[str]) -> bool:
+    """Or else a catalog entry. Refuses what belongs to the other kind."""
+    path = Path(target)
+    if path.suffix != ".py" and path.name == target:
+        if script_args:
+            raise LaunchError(f"write --set before each NAME=VALUE, as in --set {script_args[0]}")
+        return False
+    if settings:
+        raise LaunchError("--set is for catalog entries; give a script its arguments after --")
+    return True
 
+
+def parse_settings(settings: list[str]) -> dict[str, str]:
     values = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
         if not equals:
             raise LaunchError(f"--set takes NAME=VALUE, not {setting!r}")
         values[key.strip()] = value.strip()
-    case = catalog.find(name).case(machine, **values)
+    return values
+
+
+def _run_entry(name: str, settings: list[str], machine: str | None) -> Verdict:
+    from primitives import catalog
+
+    case = catalog.find(name).case(machine, **parse_settings(settings))
     case.run()
     if mismatch := case.mismatch():
         return Verdict(1, f"MISMATCH: {mismatch}.", mismatch)
     return Verdict(0, "The result matches the NumPy reference.")
 
 
-def _run_script(path: Path, args: list[str]) -> Verdict:
+def run_script(path: Path, args: list[str]) -> Verdict:
     """As `python` would run it."""
     if not path.is_file():
         raise LaunchError(f"there is no script {path}")

@@ -20,6 +20,7 @@ class GlobalArray:
     array: NDArray[Any]
     parameter: int  # the one that takes its address
     written: bool
+    buffer: int = -1  # its number in the IR's accesses
 
 
 @dataclass(frozen=True)

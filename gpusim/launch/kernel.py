@@ -36,8 +36,10 @@ MachineSpec = str | PathLike[str] | Machine
 class Watcher:
     """Told of every launch, and able to change the machine of those that name none."""
 
-    on_run: Callable[[Run], None]
+    on_run: Callable[[Run], None] = lambda run: None
     machine: MachineSpec | None = None
+    # Before it runs, with its `check` and `timing`.
+    on_launch: Callable[[Launcher, Job, Function, bool, bool], None] = lambda *launch: None
 
 
 _WATCHERS: list[Watcher] = []
@@ -50,6 +52,12 @@ def watching(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         _WATCHERS.remove(watcher)
+
+
+def machine_for(named: MachineSpec | None) -> Machine:
+    if named is None:
+        named = next((w.machine for w in reversed(_WATCHERS) if w.machine), "h100")
+    return load_machine(named)
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,9 @@ def _global_arrays(traced: Traced) -> list[GlobalArray]:
         if isinstance(node, Instr) and isinstance(node.detail, Access) and len(node.args) > 2:
             written |= node.detail.buffers
     return [
-        GlobalArray(buffer.name, buffer.array, buffer.base.index, buffer.number in written)
+        GlobalArray(
+            buffer.name, buffer.array, buffer.base.index, buffer.number in written, buffer.number
+        )
         for buffer in traced.buffers
         if buffer.array is not None and isinstance(buffer.base, Parameter)
     ]
@@ -139,15 +149,20 @@ class Launcher:
         **keywords: Any,
     ) -> Run:
         """Run the kernel, changing the arrays in place. A launch that fails changes none."""
-        if backend != "sim":
-            raise LaunchError(f'the backend {backend!r} is not available; use "sim"')
+        if backend not in ("sim", "cuda"):
+            raise LaunchError(f'the backend is "sim" or "cuda", not {backend!r}')
         if record not in (None, False):
             raise LaunchError("recording a trace is not available; leave record as None")
-        if not isinstance(max_steps, int) or not 0 < max_steps < 1 << 62:
-            raise LaunchError(f"max_steps must be a positive integer, not {max_steps!r}")
-        if machine is None:
-            machine = next((w.machine for w in reversed(_WATCHERS) if w.machine), "h100")
-        job, function = self.prepare(args, keywords, load_machine(machine), max_steps)
+        job, function = self.prepare(args, keywords, machine_for(machine), max_steps)
+        for watcher in _WATCHERS:
+            watcher.on_launch(self, job, function, check, timing)
+        execute = self.simulate if backend == "sim" else self._run_on_card
+        run = execute(job, function, check, timing)
+        for watcher in _WATCHERS:
+            watcher.on_run(run)
+        return run
+
+    def simulate(self, job: Job, function: Function, check: bool, timing: bool) -> Run:
         from gpusim.driver.execute import execute  # Numba takes a while to import
 
         outcome = execute(job, timing)
@@ -160,14 +175,26 @@ class Launcher:
         )
         if outcome.findings:
             raise KernelError(outcome.findings, run)
-        for watcher in _WATCHERS:
-            watcher.on_run(run)
+        return run
+
+    def _run_on_card(self, job: Job, function: Function, check: bool, timing: bool) -> Run:
+        """The simulator goes first, on a copy, so that no fault or hang reaches the card."""
+        from gpusim.cuda import backend
+        from gpusim.cuda.image import Image
+
+        image = Image(job)
+        run = self.simulate(image.job_on(image.data.copy()), function, check, timing)
+        card = backend.open_card()
+        data, run.device = backend.run(backend.prepare(image, function, card), job, card)
+        image.deliver(data)
         return run
 
     def prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], machine: Machine, max_steps: int
     ) -> tuple[Job, Function]:
         """Trace the kernel with these arguments, and lower it unless that has been done before."""
+        if not isinstance(max_steps, int) or not 0 < max_steps < 1 << 62:
+            raise LaunchError(f"max_steps must be a positive integer, not {max_steps!r}")
         kernel = self.kernel
         grid, block = arguments.geometry(self.grid, self.block, machine)
         bound = arguments.bind(kernel.name, kernel.signature, args, keywords)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpusim.driver.counters import Counters, Lines, Tally
 from gpusim.driver.job import Job
@@ -12,6 +12,9 @@ from gpusim.ir.listing import listing
 from gpusim.ir.nodes import Function
 from gpusim.launch import report
 from gpusim.timing.result import Timing
+
+if TYPE_CHECKING:
+    from gpusim.cuda.launches import DeviceRun
 
 JSON_VERSION = 1
 
@@ -25,6 +28,7 @@ class Run:
         self.name, self.machine, self.grid, self.block = job.name, job.machine, job.grid, job.block
         self.program, self.occupancy, self.timing = job.program, job.occupancy, timing
         self._function, self._file, self._tally = function, file, tally
+        self.device: DeviceRun | None = None  # with backend="cuda". The rest is the simulator's.
 
     @property
     def cycles(self) -> int | None:
@@ -67,10 +71,12 @@ class Run:
             "shared_bytes": self.program.shared_bytes,
             "counters": self.counters.as_dict(),
             "lines": lines,
+            "device": self.device and self.device.as_dict(),
         }
 
     def __str__(self) -> str:
-        return report.text(self)
+        card = f"\n\n{self.device} The figures above are the simulator's." if self.device else ""
+        return report.text(self) + card
 
     def __repr__(self) -> str:
         cycles = "" if self.cycles is None else f"{self.cycles:,} cycles, "

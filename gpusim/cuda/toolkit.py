@@ -1,0 +1,192 @@
+"""All that touches numba-cuda: compiling, which needs no GPU, and using the card.
+
+Importing this module raises `NoDeviceError` where numba-cuda is missing or broken.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from gpusim.cuda.assembly import Register
+from gpusim.cuda.image import Bytes
+from gpusim.cuda.launches import Binary, CardLaunch
+from gpusim.errors import DeviceError, NoDeviceError
+
+_INSTALL = 'install the extra with pip install ".[cuda]"'
+
+try:
+    _VERSION = metadata.version("numba-cuda")  # Numba's own, older `numba.cuda` will not do
+    from cuda.bindings import driver, nvvm
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+    from numba import cuda
+    from numba.cuda import types
+    from numba.cuda.cudadrv.error import CudaSupportError, NvvmError, NvvmSupportError
+    from numba.cuda.extending import intrinsic
+except metadata.PackageNotFoundError:
+    raise NoDeviceError(f"numba-cuda is not installed; {_INSTALL}") from None
+except (ImportError, AttributeError) as error:
+    raise NoDeviceError(f"numba-cuda cannot be imported ({error}); {_INSTALL}") from None
+
+Capability = tuple[int, int]
+
+
+def compile_ptx(
+    name: str,
+    write: Callable[[Any, list[Register]], None],
+    parameters: int,
+    threads: int,
+    capability: Capability,
+) -> str:
+    """A kernel of 64-bit `parameters`, whose body `write(builder, parameters)` writes."""
+
+    def body(_: Any, words: Any) -> Any:
+        def generate(_: Any, builder: Any, __: Any, args: Any) -> None:
+            write(builder, [builder.extract_value(args[0], i) for i in range(parameters)])
+
+        return types.void(words), generate
+
+    run_body = intrinsic(body)
+
+    def kernel(words: Any) -> None:
+        run_body(words)
+
+    kernel.__name__ = kernel.__qualname__ = re.sub(r"\W", "_", name, flags=re.ASCII)
+    signature = types.void(types.UniTuple(types.uint64, parameters))
+    try:
+        return str(cuda.compile_ptx(kernel, signature, cc=capability, launch_bounds=threads)[0])
+    except NvvmSupportError as error:
+        raise NoDeviceError(f"numba-cuda has no compiler ({error}); {_INSTALL}") from None
+    except (NvvmError, nvvm.nvvmError) as error:
+        raise DeviceError(f"numba-cuda could not compile {name}: {error}") from None
+
+
+def assemble(name: str, ptx: str, capability: Capability) -> Binary:
+    target = "sm_{}{}".format(*capability)
+    try:
+        linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch=target))
+        cubin = bytes(linker.link("cubin").code)
+    except Exception as error:  # its class depends on which linker is installed
+        raise DeviceError(
+            f"{name} could not be assembled for {target}; bfloat16, fp8 and stmatrix need sm_90. "
+            f"The assembler says: {error}"
+        ) from None
+    return Binary(re.findall(r"\.entry (\w+)", ptx)[0], cubin)
+
+
+def _call(function: Any, *args: Any) -> Any:
+    """A function of the driver. Returns its result, if it has one."""
+    status, *results = function(*args)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise DeviceError(f"the GPU's driver answered {function.__name__} with {status.name}")
+    return results[0] if results else None
+
+
+@dataclass
+class Loaded:
+    """A launch whose code and data are on the card."""
+
+    card: Card
+    launch: CardLaunch
+    function: Any
+    address: int
+
+    def start(self) -> None:
+        launch = self.launch
+        words = [
+            p + self.address * (i in launch.addresses) for i, p in enumerate(launch.parameters)
+        ]
+        values = np.array(words, np.uint64)
+        pointers = values.ctypes.data + 8 * np.arange(len(words), dtype=np.uint64)
+        shape = (*launch.grid, launch.threads, 1, 1, launch.shared_bytes)
+        _call(driver.cuLaunchKernel, self.function, *shape, 0, pointers.ctypes.data, 0)
+
+    def read(self) -> Bytes:
+        data = np.empty_like(self.launch.data)
+        _call(driver.cuMemcpyDtoH, data.ctypes.data, self.address, data.size)
+        return data
+
+
+class Card:
+    """The GPU that numba-cuda has selected."""
+
+    def __init__(self) -> None:
+        device = cuda.current_context().device
+        self.name = os.fsdecode(device.name)
+        self.capability: Capability = tuple(device.compute_capability)
+        self.most_shared_bytes = int(device.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+        self.largest_grid = (device.MAX_GRID_DIM_X, device.MAX_GRID_DIM_Y, device.MAX_GRID_DIM_Z)
+        self.versions = {
+            "compute capability": "{}.{}".format(*self.capability),
+            "CUDA driver": "{}.{}".format(*divmod(_call(driver.cuDriverGetVersion) // 10, 100)),
+            "numba-cuda": _VERSION,
+        }
+        self._cache_bytes = int(device.L2_CACHE_SIZE)
+
+    @contextmanager
+    def _allocated(self, size: int) -> Iterator[int]:
+        cuda.current_context()  # for this thread
+        pointer = _call(driver.cuMemAlloc, size)
+        try:
+            yield int(pointer)
+        finally:
+            driver.cuMemFree(pointer)
+
+    @contextmanager
+    def load(self, launch: CardLaunch) -> Iterator[Loaded]:
+        with ExitStack() as stack:
+            address = stack.enter_context(self._allocated(launch.data.size))
+            module = _call(driver.cuModuleLoadData, launch.binary.cubin)
+            stack.callback(driver.cuModuleUnload, module)
+            function = _call(driver.cuModuleGetFunction, module, launch.binary.entry.encode())
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call(driver.cuFuncSetAttribute, function, limit, launch.shared_bytes)
+            _call(driver.cuMemcpyHtoD, address, launch.data.ctypes.data, launch.data.size)
+            yield Loaded(self, launch, function, address)
+
+    def time(self, start: Callable[[], None]) -> float:
+        """The microseconds of the work that `start` queues.
+
+        Filling a buffer first evicts the data from the cache, and keeps the card busy for as long
+        as the host takes to queue the rest.
+        """
+        size = 8 * self._cache_bytes
+        with self._allocated(size) as filler, ExitStack() as stack:
+            before, after = (_call(driver.cuEventCreate, 0) for _ in range(2))
+            for event in (before, after):
+                stack.callback(driver.cuEventDestroy, event)
+            _call(driver.cuMemsetD8Async, filler, 0, size, 0)
+            _call(driver.cuEventRecord, before, 0)
+            start()
+            _call(driver.cuEventRecord, after, 0)
+            _call(driver.cuEventSynchronize, after)
+            return 1000 * float(_call(driver.cuEventElapsedTime, before, after))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        """Queue the driver's own copy within the card, which is the measure of any other."""
+        _call(driver.cuMemcpyDtoDAsync, target, source, size, 0)
+
+    def run(self, launch: CardLaunch) -> tuple[Bytes, float]:
+        """Device memory afterwards, and the microseconds."""
+        with self.load(launch) as loaded:
+            microseconds = self.time(loaded.start)
+            return loaded.read(), microseconds
+
+
+@cache
+def open_card() -> Card:
+    if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0":
+        raise NoDeviceError("NUMBA_ENABLE_CUDASIM hides the GPU from numba-cuda; unset it")
+    try:
+        return Card()
+    except (CudaSupportError, IndexError) as error:
+        cause = " ".join(str(cuda.cuda_error() or error).split())
+        raise NoDeviceError(f"there is no NVIDIA GPU to use: {cause}") from None
