@@ -29,6 +29,7 @@ _KINDS = {
     "exit": state.EXIT,
     "converge": state.CONVERGE,
     "print": state.PRINT,
+    "note": state.NOTHING,
     "vote": state.VOTE,
     **dict.fromkeys(("shuffle", "permute", "dpp"), state.SHUFFLE),
     **dict.fromkeys(("sync_warp", "fence", "async_commit", "async_wait"), state.NOTHING),

@@ -155,6 +155,8 @@ def advance(address: int) -> int:
         code = engine.code[engine.pc]
         status = _start_run(engine, code) if code.run_length else RUNNING
         if status == RUNNING:
+            if engine.record_entry:
+                call_entry(engine.record_entry, engine.recorder)
             status = _execute(engine, code)
         if status > RUNNING:
             return status

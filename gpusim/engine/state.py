@@ -177,6 +177,9 @@ class Engine(Struct):
     emitting: int
     event_count: int
     event_limit: int  # past this, a run might not fit
+    # An entry point that is called with `recorder` before each instruction, or 0
+    record_entry: int
+    recorder: int
     # A fault
     fault_thread: int
     fault_address: int

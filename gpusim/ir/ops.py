@@ -183,6 +183,7 @@ ACTIONS: dict[str, Action] = {
     "fence": Action(Cost.FENCE),
     "check": Action(Cost.MOVE),  # (bool): a fault where it is false. The detail is a `Report`.
     "print": Action(Cost.MOVE),  # the detail is a `Text`
+    "note": Action(Cost.MOVE),  # for the recorder, which reads its operands and sets its results
 }
 
 ATOMIC_UPDATES: dict[str, tuple[DType, ...]] = {

@@ -33,7 +33,7 @@ def _wake_block(chip: Chip, place: Place, time: int) -> None:
 @inlined
 def _run_warp(chip: Chip, place: Place, index: int, time: int) -> None:
     warp = chip.warps[index]
-    warp.state, warp.time = RUNNING, time
+    warp.state, warp.time, warp.released, warp.throttled = RUNNING, time, time, 0
     chip.wakes[index] = time
     _wake_block(chip, place, time)
 
@@ -84,6 +84,12 @@ def _start_block(chip: Chip, time: int) -> None:
     if unit.started == NONE:
         unit.started = time + chip.argument_cycles
     time = max(time, unit.started)
+
+    place.logged = 0
+    if chip.logged_blocks[chip.logged] == chip.dispatched:
+        chip.logged += 1
+        place.logged = chip.logged
+    chip.dispatched += 1
 
     place.younger, place.alive, place.wake = NONE, chip.block_warps, NEVER
     for index in range(number * chip.block_warps, (number + 1) * chip.block_warps):

@@ -21,6 +21,7 @@ from gpusim.timing.tables import Tables
 _MAPPED_BYTES = 1 << 17
 _HUGE_WAYS = 1 << 18
 _BUSY_WARPS = 1 << 13
+_NO_BLOCKS = np.array([NONE], np.int64)
 
 
 def _zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -90,7 +91,14 @@ def build_chip(
         first_free=NONE,
         start=-WINDOW,
         turn=BETWEEN_WINDOWS,
+        logged_blocks=_NO_BLOCKS,
     )
+
+
+def log_issues(chip: state.Chip, blocks: NDArray[np.int64], limit: int) -> None:
+    """Keep the first `limit` instructions that these blocks issue."""
+    chip.logged_blocks = np.append(blocks, _NO_BLOCKS)
+    chip.issues, chip.issue_limit = _table(state.Issue, limit), limit
 
 
 def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int) -> state.Inbox:

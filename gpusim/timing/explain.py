@@ -17,7 +17,7 @@ from gpusim.timing.tables import Tables
 DISPATCH = "block dispatch"
 HOT_SLICE = "busiest L2 slice"
 LOAD_STORE_PIPE = "shared memory and L1 pipe"
-_NOT_SELECTED = "other warps issuing"
+NOT_SELECTED = "other warps issuing"
 _SATURATED = 0.7  # a resource this busy bounds the kernel
 _WAITS = {
     Cost.SHUFFLE: "shuffle latency",
@@ -68,7 +68,7 @@ def _hit_rate(cache: state.Cache) -> float:
     return 1 - cache.misses / cache.sectors if cache.sectors else 0.0
 
 
-def _reasons(instruction: Instruction, kind: int) -> tuple[str, str]:
+def stall_reasons(instruction: Instruction, kind: int) -> tuple[str, str]:
     """Why warps wait for this instruction, and why it waits itself."""
     if instruction.space:
         wait = f"{instruction.space} memory latency"
@@ -90,7 +90,7 @@ def _stalls(
     stalls: dict[str, NDArray[np.int64]] = {}
     columns = (tables.pcs, ops["kind"], waits, ops["throttled"], ops["unselected"])
     for pc, kind, *counts in zip(*(column.tolist() for column in columns), strict=True):
-        reasons = (*_reasons(program.instructions[pc], kind), _NOT_SELECTED)
+        reasons = (*stall_reasons(program.instructions[pc], kind), NOT_SELECTED)
         for reason, cycles in zip(reasons, counts, strict=True):
             if cycles:
                 if reason not in stalls:

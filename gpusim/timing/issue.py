@@ -37,8 +37,7 @@ def _latest_of_more(chip: Chip, op: Op, board: int) -> int:
 
 
 @inlined
-def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
-    """When the op's registers are ready. The wait is charged to the op that writes the last."""
+def _last_operand(chip: Chip, op: Op, board: int) -> int:
     rows, reads = chip.scoreboards, op.reads
     latest: int = max(
         max(rows[board + reads[0]], rows[board + reads[1]]),
@@ -46,6 +45,13 @@ def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
     )
     if op.more_reads != op.more_writes:
         latest = max(latest, _latest_of_more(chip, op, board))
+    return latest
+
+
+@inlined
+def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
+    """When the op's registers are ready. The wait is charged to the op that writes the last."""
+    latest = _last_operand(chip, op, board)
     ready = latest >> chip.op_bits
     if ready <= time:
         return time
@@ -79,6 +85,7 @@ def _await_slot(chip: Chip, op: Op, warp: Warp, time: int) -> int:
         if not open_cycles:
             opening = max(opening, booked_until(chip, op.pipe + warp.calendars))
         op.throttled += opening - time
+        warp.throttled += opening - time
     slots = open_cycles & chip.free_cycles[ISSUE_SLOTS + warp.calendars]
     issue = max(opening, start + lowest_bit(slots))
     op.unselected += issue - opening
@@ -104,6 +111,18 @@ def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[i
     resume = max(time + op.gap, room)
     op.throttled += resume - time - op.gap
     return complete, resume
+
+
+@compiled
+def _log(chip: Chip, index: int, number: int, cycle: int, resume: int) -> None:
+    if chip.issue_count < chip.issue_limit:
+        entry, warp = chip.issues[chip.issue_count], chip.warps[index]
+        chip.issue_count += 1
+        place, member = divmod(index, chip.block_warps)
+        entry.warp = (chip.places[place].logged - 1) * chip.block_warps + member
+        entry.op, entry.cycle, entry.resume = number, cycle, resume
+        entry.operands = _last_operand(chip, chip.ops[number], index * chip.rows)
+        entry.released, entry.throttled, warp.throttled = warp.released, warp.throttled, 0
 
 
 @compiled
@@ -136,11 +155,14 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if op.slots > 1:
             book(chip, slots, time, op.slots - 1)
         op.issued += 1
+        cycle = time
         if op.kind == ARITHMETIC:
             book(chip, op.pipe + warp.calendars, time, op.interval)
             ready, time = time + op.latency, time + op.gap
         else:
             ready, time = _enqueue(chip, op, warp, queue, time)
+        if place.logged:
+            _log(chip, index, number, cycle, time)
         _post_results(chip, op, number, board, ready)
         if op.kind == BARRIER:
             place.release = max(place.release, ready)
@@ -148,7 +170,7 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         elif op.kind == FENCE:
             held = max(max(ready, warp.drained) - time, 0)
             op.held += held
-            time += held
+            warp.released = time = time + held
         number = op.next
 
     warp.time, warp.op = time, number

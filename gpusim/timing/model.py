@@ -9,9 +9,10 @@ from gpusim.errors import LaunchError
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
 from gpusim.timing import clock
-from gpusim.timing.build import build_chip
+from gpusim.timing.build import build_chip, log_issues
 from gpusim.timing.explain import explain
-from gpusim.timing.result import Timing
+from gpusim.timing.issues import read_issues
+from gpusim.timing.result import Issues, Timing
 from gpusim.timing.tables import tables_for
 
 POOL_BYTES = 64 << 20
@@ -53,6 +54,13 @@ class TimingModel:
         return explain(
             self._chip, self._tables, self._program, self._machine, self._occupancy, self._blocks
         )
+
+    def record(self, blocks: NDArray[np.int64], limit: int) -> None:
+        """Before any event: keep up to `limit` instructions of these blocks, for `issues`."""
+        log_issues(self._chip, blocks, limit)
+
+    def issues(self) -> Issues:
+        return read_issues(self._chip, self._tables, self._program, self._machine)
 
     def _advance(self) -> None:
         status = clock.PAUSED

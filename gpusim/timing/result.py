@@ -19,3 +19,14 @@ class Timing:
     dram_read_bytes: int
     dram_write_bytes: int  # stores that are still in L2 at the end are not among them
     bound: str  # a sentence on what bounds the kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Issues:
+    """The instructions of the recorded blocks, warp after warp, each in its warp's order."""
+
+    warps: NDArray[np.int64]  # counted over the recorded blocks
+    cycles: NDArray[np.int64]  # at which each issued, not counting the launch cost
+    stalled: NDArray[np.int64]  # the cycles that it waited before that
+    causes: NDArray[np.int64]  # of the largest part of that wait: an index into `reasons`
+    reasons: tuple[str, ...]  # the first is empty, for no wait

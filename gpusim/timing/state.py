@@ -99,6 +99,20 @@ class Warp(Struct):
     state: Int32
     calendars: Int32  # how far its scheduler's are from those of scheduler 0
     barrier: Int32  # the op that it waits at
+    released: int  # when its block, a barrier or a fence last let it go
+    throttled: int  # cycles spent waiting for arithmetic pipes since its last logged issue
+
+
+class Issue(Struct):
+    """An instruction of a recorded block."""
+
+    warp: Int32  # counted over the recorded blocks
+    op: Int32
+    cycle: int
+    resume: int  # when its warp may issue again
+    operands: int  # the scoreboard's entry for the last of them to be ready
+    released: int  # this and the next are its warp's
+    throttled: int
 
 
 class Place(Struct):
@@ -113,6 +127,7 @@ class Place(Struct):
     alive: Int32
     at_barrier: Int32
     parked: Int32
+    logged: Int32  # its block's place among the recorded ones, from 1; or 0
 
 
 class Server(Struct):
@@ -219,3 +234,9 @@ class Chip(Struct):
     parked: int
     finish: int  # when the last block retired
     effort: int  # left before Python gets control again
+    dispatched: int  # blocks
+    logged_blocks: NDArray[np.int64]  # those to record, in order, and then NONE
+    logged: int  # how many of them have started
+    issues: Table[Issue]
+    issue_count: int
+    issue_limit: int
