@@ -10,6 +10,7 @@ from gpusim.errors import (
     LaunchError,
     MachineError,
     NoDeviceError,
+    TraceError,
 )
 from gpusim.lang import amd, nvidia
 from gpusim.lang.allocation import registers, shared
@@ -54,6 +55,8 @@ from gpusim.launch.run import Run
 from gpusim.layout import Layout, Swizzle, SwizzledLayout, dynamic
 from gpusim.machines import Machine, load_machine
 from gpusim.tools.crosscheck import crosscheck
+from gpusim.trace.files import load_trace
+from gpusim.trace.trace import Trace
 
 __all__ = [
     "CompileError",
@@ -74,6 +77,8 @@ __all__ = [
     "Swizzle",
     "SwizzledLayout",
     "Tensor",
+    "Trace",
+    "TraceError",
     "all",
     "amd",
     "any",
@@ -102,6 +107,7 @@ __all__ = [
     "kernel",
     "lane_id",
     "load_machine",
+    "load_trace",
     "loop",
     "machine",
     "nvidia",

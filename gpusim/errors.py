@@ -102,6 +102,10 @@ class MachineError(LaunchError):
     """A machine is unknown, or its file is not valid."""
 
 
+class TraceError(Error):
+    """A trace cannot answer a question, or a saved file cannot be read."""
+
+
 class DeviceError(Error):
     """The real GPU, or its software, failed at a launch that the simulator accepts."""
 

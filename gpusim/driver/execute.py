@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from gpusim.driver import faults, memory
 from gpusim.driver.counters import Tally
 from gpusim.driver.instance import Instance, threads_of
-from gpusim.driver.job import Job
+from gpusim.driver.job import Job, Selection
 from gpusim.driver.progress import Progress
+from gpusim.driver.recording import Recording
 from gpusim.engine import state
 from gpusim.engine.interpreter import advance
 from gpusim.errors import Finding
@@ -36,36 +37,53 @@ class Outcome:
     tally: Tally
     timing: Timing | None
     findings: list[Finding]
+    recording: Recording | None = None
 
 
 class _FaultError(Exception):
     """Unwinds a launch, so that its arrays are put back."""
 
 
-def execute(job: Job, timing: bool) -> Outcome:
+def execute(job: Job, timing: bool, selection: Selection | None = None) -> Outcome:
     """Run a job. If it faults or is interrupted, no array changes."""
     model = None
     if timing:
         from gpusim.timing.model import TimingModel  # not compiled unless it is asked for
 
         model = TimingModel(job.program, job.machine, job.threads, job.blocks)
-    driver = _Driver(job, [model] if model else [])
+        if selection:
+            model.record(selection.blocks, selection.limit)
+    driver = _Driver(job, [model] if model else [], selection)
     timed = None
     try:
         with memory.undoing(driver.written), closing(driver.progress):
             driver.run()
             timed = model.finish() if model else None
+            if model and driver.recording:
+                driver.recording.issues = model.issues()
     except _FaultError:
         pass
     finally:
         driver.flush_prints()
-    return Outcome(
-        Tally(job.program, job.machine, driver.instance.code.rows), timed, driver.findings
-    )
+    tally = Tally(job.program, job.machine, driver.instance.code.rows)
+    return Outcome(tally, timed, driver.findings, driver.recording)
+
+
+def rerun(job: Job, selection: Selection) -> Recording | None:
+    """Run a job again, only as far as it takes to record some blocks, and take it all back."""
+    driver = _Driver(job, [], selection)
+    driver.only_recording = True
+    with (
+        suppress(_FaultError),
+        memory.undoing(driver.written, always=True),
+        closing(driver.progress),
+    ):
+        driver.run()
+    return driver.recording
 
 
 class _Driver:
-    def __init__(self, job: Job, observers: list[Observer]) -> None:
+    def __init__(self, job: Job, observers: list[Observer], selection: Selection | None) -> None:
         self.instance = Instance(job, emitting=bool(observers))
         self.engine, self.observers = self.instance.engine, observers
         self.written = [each.array for each in job.arrays if each.written]
@@ -73,6 +91,8 @@ class _Driver:
         self.findings: list[Finding] = []
         self.printed: list[str] = []
         self.unprinted = 0
+        self.recording = Recording(self.instance, selection) if selection else None
+        self.only_recording = False
 
     def step(self) -> int:
         engine = self.engine
@@ -88,6 +108,8 @@ class _Driver:
             status = self.step()
             if status >= state.FAILED_CHECK:
                 self.fail(status)
+            if self.recording and self.recording.poll() and self.only_recording:
+                return
             if status == state.PRINTING:
                 self.print()
                 continue
@@ -99,6 +121,8 @@ class _Driver:
             engine.event_count = 0
 
     def fail(self, status: int) -> None:
+        if self.recording:
+            self.recording.fault(status)
         self.findings.append(faults.explain(self.instance, status))
         raise _FaultError
 
@@ -114,6 +138,7 @@ class _Driver:
         touched = [*self.written, *tables, instance.slot_storage, engine.as_array]
         with memory.undoing(touched, always=True):
             engine.scouting, engine.emitting, engine.quantum, engine.patience = 1, 0, _NEVER, _NEVER
+            engine.record_entry = 0
             status = state.PAUSED
             while status in (state.PAUSED, state.PRINTING):
                 status = self.step()

@@ -49,6 +49,24 @@ class Job:
         return self.machine.occupancy(self.threads, program.registers, program.shared_bytes)
 
 
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Blocks to record, in order. Past `limit` warp instructions, a strict one is refused."""
+
+    blocks: NDArray[Any]
+    limit: int
+    strict: bool = False
+
+    def refusal(self, job: Job) -> str:
+        advice = "record fewer blocks, as in record=[0]"
+        if len(self.blocks) == 1:
+            advice = "this one block is too long, so record a smaller problem"
+        return (
+            f"the trace of {job.name} would pass the limit of {self.limit:,} warp instructions or "
+            f"1 GiB; {advice}"
+        )
+
+
 def coordinates(index: int, extents: Dim3) -> Dim3:
     """A thread's or block's x, y and z, from its linear index."""
     return index % extents[0], index // extents[0] % extents[1], index // (extents[0] * extents[1])

@@ -40,7 +40,8 @@ def shared(shape_or_layout: Any, dtype: Any) -> Tensor:
     """A tensor in the block's shared memory. Each call that is traced allocates a new one."""
     (layout, size), dtype = _fixed_layout(shape_or_layout, "shared"), promotion.as_dtype(dtype)
     base = constant(I32, reserve("shared", size * dtype.itemsize))
-    return Tensor.of(Buffer("", "shared", dtype, Layout(size), base), layout, dtype)
+    buffer = Buffer("", "shared", dtype, Layout(size), base, declared=layout)
+    return Tensor.of(buffer, layout, dtype)
 
 
 def registers(shape_or_layout: Any, dtype: Any) -> Tensor:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
-from gpusim.errors import CompileError
+from gpusim.errors import CompileError, is_library
 from gpusim.lang import hooks
+from gpusim.lang.notes import add_announcements
 from gpusim.lang.rewriting import Rewriter
 from gpusim.lang.stacks import RUNTIME
-from gpusim.lang.tracer import ACTIVE
+from gpusim.lang.tracer import ACTIVE, Tracer
 
 F = TypeVar("F", bound=Callable[..., Any])
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -52,7 +53,7 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _rewritten(code: CodeType, file: str, source: str) -> CodeType | None:
+def _rewritten(code: CodeType, file: str, source: str, noting: bool) -> CodeType | None:
     found = _find(code, source)
     if found is None:
         return None
@@ -64,6 +65,8 @@ def _rewritten(code: CodeType, file: str, source: str) -> CodeType | None:
     for node in ast.walk(definition.args):
         node.annotation = None  # type: ignore[attr-defined]
     definition.decorator_list, definition.returns, definition.type_params = [], None, []
+    if noting:
+        add_announcements(definition)
     definition = Rewriter(file, code.co_name).visit(definition)
     # It is compiled inside a function that has its free variables, and a class that mangles its
     # private names as its own did. Neither is ever run.
@@ -100,9 +103,19 @@ class DeviceCode:
 
     @functools.cached_property
     def rewritten(self) -> FunctionType:
+        return self._rewrite(noting=False)
+
+    @functools.cached_property
+    def _noting(self) -> FunctionType:
+        return self._rewrite(noting=not is_library(self.function.__code__.co_filename))
+
+    def form_for(self, tracer: Tracer) -> FunctionType:
+        return self._noting if tracer.noting else self.rewritten
+
+    def _rewrite(self, noting: bool) -> FunctionType:
         """The function itself, if its source cannot be read."""
         original, old = self.function, self.function.__code__
-        code = _rewritten(old, old.co_filename, self.source) if self.source else None
+        code = _rewritten(old, old.co_filename, self.source, noting) if self.source else None
         if code is None:
             return original
         cells = dict(zip(old.co_freevars, original.__closure__ or (), strict=True))
@@ -126,6 +139,7 @@ def device(function: F) -> F:
 
     @functools.wraps(function)
     def either(*args: Any, **options: Any) -> Any:
-        return (code.rewritten if ACTIVE.get() else function)(*args, **options)
+        tracer = ACTIVE.get()
+        return (code.form_for(tracer) if tracer else function)(*args, **options)
 
     return cast(F, either)

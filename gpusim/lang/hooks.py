@@ -16,12 +16,14 @@ from gpusim.lang import arithmetic, control, functions, loops, promotion, text, 
 from gpusim.lang.control import Body, branch, call, leave_function
 from gpusim.lang.functions import truth
 from gpusim.lang.loops import for_loop, leave_loop, leave_trip, while_loop
+from gpusim.lang.notes import announce
 from gpusim.lang.scalar import Scalar
 from gpusim.lang.storage import OneOf
 from gpusim.lang.subscripts import items
 from gpusim.lang.tensor import Tensor
 
 __all__ = [
+    "announce",
     "branch",
     "call",
     "for_loop",

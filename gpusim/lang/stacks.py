@@ -63,6 +63,10 @@ class StackReader:
             self.seen[key] = (_collapse(places), places)  # the code is kept so that its id is
         return key
 
+    def functions(self) -> list[FrameType]:
+        """Python's frame for each of the current stack's."""
+        return [frame for frame in self._frames() if not _is_part(frame.f_code)][::-1]
+
     def current(self) -> Stack:
         return self.seen[self.site()][0]
 

@@ -39,6 +39,7 @@ class Traced:
     function: Function
     parameter_bits: list[int]  # an array's is left for the launch to fill in
     buffers: list[Buffer]
+    tracer: Tracer
 
 
 def trace(
@@ -48,10 +49,11 @@ def trace(
     machine: Machine,
     grid: Dim3,
     block: Dim3,
+    kind: type[Tracer] = Tracer,
 ) -> Traced:
     in_memory: set[Hashable] = set()
     while True:
-        tracer = Tracer(machine, grid, block, in_memory)
+        tracer = kind(machine, grid, block, in_memory)
         token = ACTIVE.set(tracer)
         try:
             with outside.TRACING, np.errstate(all="ignore"):
@@ -71,7 +73,7 @@ def trace(
         tracer.reserved["local"],
         {b.number: (b.thread_start, b.thread_stride) for b in tracer.buffers if b.space == "local"},
     )
-    return Traced(function, tracer.parameter_bits, tracer.buffers)
+    return Traced(function, tracer.parameter_bits, tracer.buffers, tracer)
 
 
 def _as_kernel_value(tracer: Tracer, name: str, value: Any, is_constant: bool) -> Any:
@@ -88,7 +90,7 @@ def _as_kernel_value(tracer: Tracer, name: str, value: Any, is_constant: bool) -
 def _run(
     tracer: Tracer, code: DeviceCode, arguments: inspect.BoundArguments, constants: frozenset[str]
 ) -> None:
-    function, bound = code.rewritten, arguments.signature.bind_partial()
+    function, bound = code.form_for(tracer), arguments.signature.bind_partial()
     for name, value in arguments.arguments.items():
         kind, is_constant = arguments.signature.parameters[name].kind, name in constants
         if kind is inspect.Parameter.VAR_POSITIONAL:

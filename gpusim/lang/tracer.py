@@ -33,6 +33,8 @@ class NeedsMemory(BaseException):
 
 
 class Tracer(Builder):
+    noting = False  # whether the user's functions announce their lines
+
     def __init__(self, machine: Machine, grid: Dim3, block: Dim3, in_memory: set[Hashable]) -> None:
         self.machine, self.grid, self.block = machine, grid, block
         self.in_memory = in_memory  # the sites of register tensors that live in local memory

@@ -10,21 +10,24 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, NoReturn
 
-from gpusim.driver.job import GlobalArray, Job
+from gpusim.driver.job import GlobalArray, Job, Selection
 from gpusim.errors import CompileError, KernelError, LaunchError
 from gpusim.ir.details import Access
 from gpusim.ir.listing import fingerprint
 from gpusim.ir.nodes import Function, Instr, Parameter, walk
 from gpusim.ir.verify import verify
 from gpusim.lang.function import DeviceCode
+from gpusim.lang.notes import NotingTracer
 from gpusim.lang.trace import Const, Traced, trace
 from gpusim.lang.tracer import ACTIVE
-from gpusim.launch import arguments
+from gpusim.launch import arguments, recording
+from gpusim.launch.recording import Request
 from gpusim.launch.run import Run
 from gpusim.lower.graph import from_structured
 from gpusim.lower.pipeline import lower
 from gpusim.lower.program import Program
 from gpusim.machines import Machine, load_machine
+from gpusim.trace.noted import Noted
 
 MAX_STEPS = 1 << 28
 """The warp instructions that one block may run, by default, before its loop is called endless."""
@@ -40,6 +43,8 @@ class Watcher:
     machine: MachineSpec | None = None
     # Before it runs, with its `check` and `timing`.
     on_launch: Callable[[Launcher, Job, Function, bool, bool], None] = lambda *launch: None
+    # The blocks to record in a launch that asks for none.
+    record: Callable[[Job], Selection | None] = lambda job: None
 
 
 _WATCHERS: list[Watcher] = []
@@ -151,21 +156,30 @@ class Launcher:
         """Run the kernel, changing the arrays in place. A launch that fails changes none."""
         if backend not in ("sim", "cuda"):
             raise LaunchError(f'the backend is "sim" or "cuda", not {backend!r}')
-        if record not in (None, False):
-            raise LaunchError("recording a trace is not available; leave record as None")
         job, function = self.prepare(args, keywords, machine_for(machine), max_steps)
+        blocks = recording.selection(record, job)
         for watcher in _WATCHERS:
             watcher.on_launch(self, job, function, check, timing)
+            blocks = blocks or watcher.record(job)
+        request = Request(blocks, lambda: self.notes(args, keywords, job, function))
         execute = self.simulate if backend == "sim" else self._run_on_card
-        run = execute(job, function, check, timing)
+        run = execute(job, function, check, timing, request)
         for watcher in _WATCHERS:
             watcher.on_run(run)
         return run
 
-    def simulate(self, job: Job, function: Function, check: bool, timing: bool) -> Run:
+    def simulate(
+        self,
+        job: Job,
+        function: Function,
+        check: bool,
+        timing: bool,
+        request: Request | None = None,
+    ) -> Run:
         from gpusim.driver.execute import execute  # Numba takes a while to import
 
-        outcome = execute(job, timing)
+        request = request or Request()
+        outcome = execute(job, timing, request.selection)
         run = Run(
             job,
             function,
@@ -173,21 +187,34 @@ class Launcher:
             outcome.tally,
             outcome.timing,
         )
+        request.deliver(run, job, outcome)
         if outcome.findings:
             raise KernelError(outcome.findings, run)
         return run
 
-    def _run_on_card(self, job: Job, function: Function, check: bool, timing: bool) -> Run:
+    def _run_on_card(
+        self, job: Job, function: Function, check: bool, timing: bool, request: Request
+    ) -> Run:
         """The simulator goes first, on a copy, so that no fault or hang reaches the card."""
         from gpusim.cuda import backend
         from gpusim.cuda.image import Image
 
         image = Image(job)
-        run = self.simulate(image.job_on(image.data.copy()), function, check, timing)
+        run = self.simulate(image.job_on(image.data.copy()), function, check, timing, request)
         card = backend.open_card()
         data, run.device = backend.run(backend.prepare(image, function, card), job, card)
         image.deliver(data)
         return run
+
+    def notes(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], job: Job, function: Function
+    ) -> Noted | None:
+        """Trace the kernel again, for its lines and variables."""
+        kernel = self.kernel
+        bound = arguments.bind(kernel.name, kernel.signature, args, keywords)
+        geometry = (job.machine, job.grid, job.block)
+        traced = trace(kernel.code, bound, kernel.constants, *geometry, NotingTracer)
+        return recording.noted(traced, function)
 
     def prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], machine: Machine, max_steps: int

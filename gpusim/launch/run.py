@@ -15,6 +15,7 @@ from gpusim.timing.result import Timing
 
 if TYPE_CHECKING:
     from gpusim.cuda.launches import DeviceRun
+    from gpusim.trace.trace import Trace
 
 JSON_VERSION = 1
 
@@ -29,6 +30,7 @@ class Run:
         self.program, self.occupancy, self.timing = job.program, job.occupancy, timing
         self._function, self._file, self._tally = function, file, tally
         self.device: DeviceRun | None = None  # with backend="cuda". The rest is the simulator's.
+        self.trace: Trace | None = None  # of the blocks in `record`, or those that faulted
 
     @property
     def cycles(self) -> int | None:

@@ -30,3 +30,7 @@ class Issues:
     stalled: NDArray[np.int64]  # the cycles that it waited before that
     causes: NDArray[np.int64]  # of the largest part of that wait: an index into `reasons`
     reasons: tuple[str, ...]  # the first is empty, for no wait
+
+    @property
+    def columns(self) -> tuple[NDArray[np.int64], ...]:
+        return self.cycles, self.stalled, self.causes

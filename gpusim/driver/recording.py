@@ -1,0 +1,159 @@
+"""Recording while a launch runs, and making a trace of it."""
+
+from __future__ import annotations
+
+import linecache
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpusim.driver.instance import Instance
+from gpusim.driver.job import Selection
+from gpusim.driver.replay import Replayer
+from gpusim.engine import state
+from gpusim.errors import Finding, Frame, LaunchError, Stack
+from gpusim.ir.ops import ARITHMETIC
+from gpusim.ir.types import U32
+from gpusim.layout import Layout
+from gpusim.lower.program import Instruction, Operand
+from gpusim.timing.result import Issues
+from gpusim.trace import shared
+from gpusim.trace.capture import SKIPPED, Recorder
+from gpusim.trace.header import LANE_OPS, Buffer, Fault, Header, Op, linear
+from gpusim.trace.log import TIME
+from gpusim.trace.noted import Noted
+from gpusim.trace.trace import Trace, host_key
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+UNKNOWN_PLACE = (Frame("<unknown>", 0, ""),)
+_NEARBY = 256  # instructions
+
+
+def _is_kept(each: Instruction) -> bool:
+    return each.counted or bool(each.space) or each.op == "print"
+
+
+def _shuffled_type(instructions: list[Instruction], pc: int) -> str:
+    """A shuffle moves bits. Go by the arithmetic that uses its result, or made its operand."""
+    shuffle = instructions[pc]
+    result, operand = Operand("register", shuffle.writes[0]), shuffle.reads[0]
+    after, before = instructions[pc + 1 : pc + _NEARBY], instructions[max(pc - _NEARBY, 0) : pc]
+    users = (each for each in after if result in each.reads)
+    makers = (each for each in reversed(before) if operand.index in each.writes)
+    for each, side in ((next(users, None), 0), (next(makers, None), -1)):
+        if each and each.op in ARITHMETIC and each.types[side].itemsize == 4:
+            return each.types[side].name
+    return U32.name
+
+
+class Recording:
+    def __init__(self, instance: Instance, selection: Selection) -> None:
+        self.instance, self.selection = instance, selection
+        program = instance.job.program
+        reads = [Op.reads_of(each) if _is_kept(each) else SKIPPED for each in program.instructions]
+        self.recorder = Recorder(instance.engine, reads, selection.blocks, selection.limit)
+        self.issues: Issues | None = None
+        self.faulted = False
+
+    def poll(self) -> bool:
+        """Whether there is nothing more to record."""
+        if self.recorder.stopped and self.selection.strict:
+            raise LaunchError(self.selection.refusal(self.instance.job))
+        engine, blocks = self.instance.engine, self.selection.blocks
+        if self.recorder.stopped or engine.next_block <= blocks[-1]:
+            return self.recorder.stopped
+        slots = engine.slots.rows[: engine.slots_used]
+        return not np.isin(slots["block"][slots["occupied"] != 0], blocks).any()
+
+    def fault(self, status: int) -> None:
+        self.faulted = not self.poll()
+        if status == state.FAILED_CHECK:
+            self.recorder.keep_fault()
+
+    def _buffers(self, noted: Noted | None) -> list[Buffer]:
+        job, buffers = self.instance.job, []
+        for each, placement in zip(job.arrays, self.instance.placements, strict=True):
+            array = each.array
+            layout = Layout(array.shape, [stride // array.itemsize for stride in array.strides])
+            buffers.append(Buffer.of(each.name, "global", array.dtype, placement.first, layout))
+        if noted:
+            buffers += noted.shared
+        elif job.program.shared_bytes:
+            words = Layout(-(-job.program.shared_bytes // 4))
+            buffers.append(Buffer.of("shared", "shared", U32, shared.START, words))
+        seen: Counter[str] = Counter()
+        for index, buffer in enumerate(buffers):
+            seen[buffer.name] += 1
+            if seen[buffer.name] > 1:
+                buffers[index] = replace(buffer, name=f"{buffer.name}#{seen[buffer.name]}")
+        return buffers
+
+    def _times(self, rows: NDArray[np.void], header: Header) -> NDArray[np.void]:
+        """A warp's n-th counted row is its n-th issue."""
+        issues = self.issues
+        if issues is None:
+            return np.zeros(0, TIME)
+        times = np.zeros(len(rows), TIME)
+        times["cycle"] = -1
+        counted = np.flatnonzero(np.array([op.counted for op in header.ops])[rows["pc"]])
+        place = self.selection.blocks.searchsorted(rows["block"][counted])
+        warps = place * header.warps + rows["warp"][counted]
+        order = np.argsort(warps, kind="stable")
+        counted, warps = counted[order], warps[order]
+        at = issues.warps.searchsorted(warps) + np.arange(len(warps)) - warps.searchsorted(warps)
+        timed = at < issues.warps.searchsorted(warps, "right")
+        for name, column in zip(TIME.names or (), issues.columns, strict=True):
+            times[name][counted[timed]] = column[at[timed]]
+        return times
+
+    def trace(self, noted: Noted | None, findings: Sequence[Finding]) -> Trace:
+        job, machine = self.instance.job, self.instance.job.machine
+        log, executed = self.recorder.finish()
+        numbers = {stack: number for number, stack in enumerate(noted.stacks if noted else ())}
+
+        def number(stack: Stack) -> int:
+            return numbers.setdefault(stack or UNKNOWN_PLACE, len(numbers))
+
+        ops = [Op.of(each, number(each.stack)) for each in job.program.instructions]
+        for pc, op in enumerate(ops):
+            if op.name in LANE_OPS:
+                ops[pc] = op._replace(dtype=_shuffled_type(job.program.instructions, pc))
+        faults = [
+            Fault(
+                *(finding.kind, finding.message, number(side.stack)),
+                *(linear(side.block, job.grid, "block"), linear(side.thread, job.block, "thread")),
+                *(side.tensor, side.element),
+            )
+            for finding in findings
+            for side in finding.accesses
+        ]
+        files = {frame.file for stack in numbers for frame in stack}
+        header = Header(
+            kernel=job.name,
+            machine=machine.name,
+            clock_mhz=machine.clock_mhz,
+            shared=machine.shared,
+            memory=machine.memory,
+            grid=job.grid,
+            block=job.block,
+            blocks=self.selection.blocks.tolist(),
+            ops=ops,
+            stacks=list(numbers),
+            buffers=self._buffers(noted),
+            executed=executed if self.faulted else len(log.rows),
+            complete=not (self.faulted or self.recorder.stopped),
+            faults=faults,
+            stall_reasons=self.issues.reasons if self.issues else (),
+            sources={f: [line.rstrip() for line in linecache.getlines(f)] for f in sorted(files)},
+            forms=noted.forms if noted else [],
+        )
+        trace = Trace(header, log, self._times(log.rows, header), noted and Replayer(job, noted))
+        arrays = (host_key(each.array) for each in job.arrays)
+        trace.hosts = dict(zip(arrays, header.buffers, strict=False))
+        return trace

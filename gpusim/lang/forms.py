@@ -1,0 +1,143 @@
+"""Describing a function's variables while it is traced, so that a trace can show them later."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from gpusim.ir.build import defined_by
+from gpusim.ir.nodes import Constant, Value
+from gpusim.lang import heap
+from gpusim.lang.scalar import Argument, Scalar
+from gpusim.lang.stacks import RUNTIME
+from gpusim.lang.storage import Registers
+from gpusim.lang.tensor import Tensor
+from gpusim.lang.unknown import Unknown
+from gpusim.layout import Dynamic, Layout, Swizzle, SwizzledLayout
+from gpusim.trace.header import Form, offsets_of
+
+MOST_ITEMS = 256
+_DEEPEST = 4
+_LONGEST_TEXT = 200
+_PLAIN = (str, type(None), np.dtype, range, Layout, SwizzledLayout, Swizzle, Dynamic)
+
+
+class Forms:
+    """A table of forms, each after its parts. It runs none of the user's code."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Form, int] = {}
+        self.watches: dict[Value, int] = {}
+        self._varying: set[int] = set()  # the forms that hold a run-time value
+        self._fixed: dict[int, tuple[Any, int]] = {}  # by id, for what cannot change
+        self._offsets: dict[Any, Any] = {}
+
+    def _add(
+        self, kind: str, text: str = "", parts: tuple[int, ...] = (), names: tuple[str, ...] = ()
+    ) -> int:
+        number = self.numbers.setdefault(Form(kind, text, parts, names), len(self.numbers))
+        if kind == "value" or not self._varying.isdisjoint(parts):
+            self._varying.add(number)
+        return number
+
+    def _text(self, text: str) -> int:
+        return self._add(
+            "text", text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+        )
+
+    def of_scope(self, variables: Mapping[str, Any]) -> int:
+        shown = {
+            name: self.of(value, 0)
+            for name, value in variables.items()
+            if name.isidentifier() and not name.startswith(RUNTIME) and not _is_code(value)
+        }
+        return self._add("object", "", tuple(shown.values()), tuple(shown))
+
+    def of(self, thing: Any, depth: int) -> int:
+        if known := self._fixed.get(id(thing)):
+            return known[1]
+        number, is_fixed = self._describe(thing, depth)
+        if is_fixed:
+            self._fixed[id(thing)] = (thing, number)
+        return number
+
+    def _describe(self, thing: Any, depth: int) -> tuple[int, bool]:
+        """Its form, and whether it will always have that one."""
+        cls = type(thing)
+        if cls is Unknown:
+            return self._text("depends on the path taken"), True
+        if issubclass(cls, Scalar):
+            return self._scalar(thing), True
+        if issubclass(cls, int | float | np.number | np.bool_):
+            number = thing.item() if issubclass(cls, np.generic) else thing
+            return self._number(number), True
+        if issubclass(cls, _PLAIN):
+            return self._text(repr(thing) if cls is str else str(thing)), True
+        if cls is Tensor:
+            return self._tensor(thing), type(thing.storage) is not Registers and bool(thing.name)
+        if depth < _DEEPEST and issubclass(cls, tuple | list) and len(thing) <= MOST_ITEMS:
+            parts = tuple([self.of(item, depth + 1) for item in thing])
+            if issubclass(cls, list):
+                return self._add("list", "", parts), False
+            return self._add("tuple", "", parts), all(id(item) in self._fixed for item in thing)
+        if depth < _DEEPEST and (cls in (dict, SimpleNamespace) or not heap.is_foreign(cls)):
+            return self._object(thing, depth)
+        return self._text(f"<{cls.__name__}>"), False
+
+    def _number(self, number: Any) -> int:
+        is_small = isinstance(number, float) or (isinstance(number, int) and abs(number) < 1 << 64)
+        return self._add("number", json.dumps(number)) if is_small else self._text("<number>")
+
+    def _scalar(self, scalar: Scalar) -> int:
+        if isinstance(scalar, Argument):  # asking for its value would make a parameter
+            return self._number(scalar.number)
+        value = scalar.value
+        if defined_by(value, "undefined"):
+            return self._text("undefined")
+        if isinstance(value, Constant) and scalar.weak:
+            return self._number(np.asarray(value.number).item())
+        return self._add(
+            "value", value.dtype.name, (self.watches.setdefault(value, len(self.watches)),)
+        )
+
+    def _tensor(self, tensor: Tensor) -> int:
+        held, layout = tensor.storage, tensor.layout
+        places = (tensor.start, tensor.offset)
+        if isinstance(held, Registers) and held.dtype == tensor.dtype and layout.is_static:
+            if all(isinstance(place, int) for place in places) and 0 < layout.size <= MOST_ITEMS:
+                first = tensor.start // held.dtype.itemsize + tensor.offset
+                if (layout, first) not in self._offsets:
+                    self._offsets[layout, first] = (offsets_of(layout) + first).tolist()
+                return self._elements(held.values, self._offsets[layout, first])
+        return self._text(f"<{tensor.space} {tensor.dtype} {layout}>")
+
+    def _elements(self, values: list[Scalar], offsets: Any) -> int:
+        if isinstance(offsets, list):
+            return self._add("list", "", tuple([self._elements(values, each) for each in offsets]))
+        return self.of(values[offsets], 0) if 0 <= offsets < len(values) else self._text("outside")
+
+    def _object(self, thing: Any, depth: int) -> tuple[int, bool]:
+        """Of a library's object, only the attributes that differ at run time."""
+        cls = type(thing)
+        members = thing if cls is dict else heap.attributes(thing)
+        parts = {
+            str(name): self.of(value, depth + 1)
+            for name, value in list(members.items())[:MOST_ITEMS]
+            if type(name) in (str, int) and not _is_code(value)
+        }
+        if cls.__module__.startswith("primitives."):
+            parts = {name: part for name, part in parts.items() if part in self._varying}
+        if not parts:
+            return self._text(f"<{cls.__name__}>"), heap.is_frozen(cls)
+        return self._add("object", cls.__name__, tuple(parts.values()), tuple(parts)), False
+
+
+def _is_code(thing: Any) -> bool:
+    cls = type(thing)
+    if issubclass(cls, (Unknown, *_PLAIN)):
+        return False
+    return issubclass(cls, ModuleType) or (callable(thing) and heap.is_foreign(cls))

@@ -1,0 +1,1 @@
+"""Recording chosen blocks of a launch, and asking the record what happened."""

@@ -1,0 +1,62 @@
+"""A block's shared memory at any step, rebuilt from its stores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
+from gpusim.trace.accesses import batches
+from gpusim.trace.header import Buffer, Header, offsets_of
+from gpusim.trace.log import Indices, Log
+
+START = SHARED << ALLOCATION_SHIFT
+UNWRITTEN = -1
+_MOST_SNAPSHOTS = 256
+_LEAST_INTERVAL = 256
+
+Image = NDArray[np.int16]
+
+
+class SharedMemory:
+    """It keeps snapshots, so that any step is only a few stores from one."""
+
+    def __init__(self, header: Header, log: Log, stores: Indices) -> None:
+        self._header, self._log, self._stores = header, log, stores[stores < header.executed]
+        size = max((b.end - START for b in header.buffers if b.space == "shared"), default=0)
+        self._snapshots: list[Image] = [np.full(-(-size // 16) * 16, UNWRITTEN, np.int16)]
+        self._interval = max(_LEAST_INTERVAL, len(stores) // _MOST_SNAPSHOTS)
+
+    def _after(self, image: Image, stores: Indices) -> Image:
+        image, parts = image.copy(), []
+        for batch in batches(self._header, self._log, stores):
+            active, size = batch.active, batch.op.size
+            places = (batch.addresses[active] - START)[:, None] + np.arange(size)
+            order = np.repeat(batch.rows[np.nonzero(active)[0]], size)
+            parts.append((order, places.ravel(), batch.data()[active].ravel()))
+        if parts:
+            order, places, data = map(np.concatenate, zip(*parts, strict=True))
+            order = np.argsort(order, kind="stable")
+            order = order[(places[order] >= 0) & (places[order] < len(image))]
+            image[places[order]] = data[order]  # of repeated places, the last stays
+        return image
+
+    def bytes(self, before: int) -> Image:
+        """Before the instruction with this index. A byte that nothing wrote is UNWRITTEN."""
+        count, interval = int(self._stores.searchsorted(before)), self._interval
+        while len(self._snapshots) <= count // interval:
+            start = (len(self._snapshots) - 1) * interval
+            stores = self._stores[start : start + interval]
+            self._snapshots.append(self._after(self._snapshots[-1], stores))
+        stores = self._stores[count - count % interval : count]
+        return self._after(self._snapshots[count // interval], stores)
+
+    def tensor(self, buffer: Buffer, before: int) -> Any:
+        """Its elements, masked where nothing has written them."""
+        size = buffer.dtype.itemsize
+        first = buffer.address - START + offsets_of(buffer.layout) * size
+        data = self.bytes(before)[first[..., None] + np.arange(size)]
+        values = np.ascontiguousarray(data, np.uint8).view(buffer.dtype)[..., 0]
+        return np.ma.array(values, mask=(data == UNWRITTEN).any(axis=-1))
