@@ -11,20 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.driver import faults, memory
+from gpusim.driver.checking import Checking
 from gpusim.driver.counters import Tally
-from gpusim.driver.instance import Instance, threads_of
+from gpusim.driver.instance import NEVER, Instance, threads_of
 from gpusim.driver.job import Job, Selection
 from gpusim.driver.progress import Progress
 from gpusim.driver.recording import Recording
 from gpusim.engine import state
-from gpusim.engine.interpreter import advance
 from gpusim.errors import Finding
 from gpusim.ir import details
 from gpusim.timing.result import Timing
 
-_STEPS_BETWEEN_POLLS = 1 << 18
 _PATIENCE = 1 << 24  # steps in which no block finishes, before one is run ahead
-_NEVER = 1 << 62
 MOST_PRINTED_LINES = 100_000
 
 
@@ -44,7 +42,7 @@ class _FaultError(Exception):
     """Unwinds a launch, so that its arrays are put back."""
 
 
-def execute(job: Job, timing: bool, selection: Selection | None = None) -> Outcome:
+def execute(job: Job, timing: bool, check: bool, selection: Selection | None = None) -> Outcome:
     """Run a job. If it faults or is interrupted, no array changes."""
     model = None
     if timing:
@@ -54,10 +52,16 @@ def execute(job: Job, timing: bool, selection: Selection | None = None) -> Outco
         if selection:
             model.record(selection.blocks, selection.limit)
     driver = _Driver(job, [model] if model else [], selection)
+    checking = Checking(driver.instance) if check else None
     timed = None
     try:
-        with memory.undoing(driver.written), closing(driver.progress):
-            driver.run()
+        with memory.undoing(driver.written) as undo, closing(driver.progress):
+            with suppress(_FaultError):
+                driver.run()
+            if checking:
+                driver.findings = checking.conclude(driver.findings, undo, driver.progress)
+            if driver.findings:
+                raise _FaultError
             timed = model.finish() if model else None
             if model and driver.recording:
                 driver.recording.issues = model.issues()
@@ -95,11 +99,7 @@ class _Driver:
         self.only_recording = False
 
     def step(self) -> int:
-        engine = self.engine
-        engine.pause_at = engine.steps + _STEPS_BETWEEN_POLLS
-        status = advance(engine.address)
-        self.progress.update(engine.finished_blocks, engine.steps)
-        return status
+        return self.instance.step(self.progress)
 
     def run(self) -> None:
         engine, status = self.engine, state.RUNNING
@@ -137,7 +137,8 @@ class _Driver:
         tables = [table.rows for table in (engine.code, engine.slots, engine.splits)]
         touched = [*self.written, *tables, instance.slot_storage, engine.as_array]
         with memory.undoing(touched, always=True):
-            engine.scouting, engine.emitting, engine.quantum, engine.patience = 1, 0, _NEVER, _NEVER
+            engine.scouting, engine.emitting, engine.watching = 1, 0, 0
+            engine.quantum = engine.patience = NEVER
             engine.record_entry = 0
             status = state.PAUSED
             while status in (state.PAUSED, state.PRINTING):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.driver.instance import Instance, threads_of
-from gpusim.driver.job import coordinates
+from gpusim.driver.job import Job, coordinates
 from gpusim.engine import state
 from gpusim.errors import Access, Finding, user_frame
 from gpusim.ir import details
@@ -35,15 +35,19 @@ def _show(position: tuple[int, int, int], extents: tuple[int, int, int]) -> str:
     return str(position[0]) if used == 1 else str(position[:used])
 
 
+def name_thread(job: Job, block: int, thread: int) -> str:
+    inner, outer = coordinates(thread, job.block), coordinates(block, job.grid)
+    return f"thread {_show(inner, job.block)} of block {_show(outer, job.grid)}"
+
+
 def _who(instance: Instance, threads: Threads) -> str:
     job = instance.job
-    first, last = (_show(coordinates(int(t), job.block), job.block) for t in threads[[0, -1]])
-    block = _show(coordinates(instance.block, job.grid), job.grid)
+    last = _show(coordinates(int(threads[-1]), job.block), job.block)
     others = f" (and {len(threads) - 1:,} more, up to thread {last})" if len(threads) > 1 else ""
-    return f"thread {first} of block {block}{others}"
+    return name_thread(job, instance.block, int(threads[0])) + others
 
 
-def _element(access: Access) -> str:
+def name_element(access: Access) -> str:
     return f"{access.tensor}[{', '.join(map(str, access.element or ()))}]"
 
 
@@ -59,7 +63,7 @@ def _failed_check(instance: Instance) -> Finding:
     access = _access(instance, pc, threads[0], report.element)
     message = details.show(report.message, [v[0] for v in instance.witnesses(pc, threads[:1])])
     if report.element:
-        message = f"{_element(access)} {message}"
+        message = f"{name_element(access)} {message}"
     return Finding(report.kind, f"in {_who(instance, threads)}, {message}", (access,), len(threads))
 
 
@@ -79,7 +83,7 @@ def _memory_fault(instance: Instance) -> tuple[Access, str, int]:
     if 0 <= number < len(instance.placements):
         offset = engine.fault_address - instance.placements[number].first
         place = instance.job.arrays[number].name
-    target = f" of {_element(access)}" if element else ""
+    target = f" of {name_element(access)}" if element else ""
     who = _who(instance, np.array([engine.fault_thread]))
     what = (
         f"in {who}, a {instruction.size}-byte access{target} is at byte offset {offset} of {place}"
@@ -126,10 +130,12 @@ def _divergent_barrier(instance: Instance) -> Finding:
     others, barrier_pc = _active(instance), int(engine.slots[engine.slot].barrier_pc)
     stray = _access(instance, engine.pc, others[0])
     is_barrier = instance.job.program.instructions[engine.pc].op == "barrier"
+    instead = "waits at another" if is_barrier else "passes it by and writes"
+    if engine.pc == barrier_pc:
+        instead = "passes it by and comes to it on a later trip of the loop"
     message = (
         f"{_who(instance, waiting)} waits at this barrier, while {_who(instance, others)} "
-        f"{'waits at another' if is_barrier else 'passes it by and writes'} at "
-        f"{user_frame(stray.stack)}; move the barrier to where every thread reaches it"
+        f"{instead} at {user_frame(stray.stack)}; move the barrier to where every thread reaches it"
     )
     accesses = (_access(instance, barrier_pc, waiting[0]), stray)
     return Finding("divergent-barrier", message, accesses, len(others))

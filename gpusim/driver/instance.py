@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from gpusim.driver import memory
 from gpusim.driver.job import Job
+from gpusim.driver.progress import Progress
 from gpusim.engine import costs, patterns
 from gpusim.engine.arithmetic import run_arithmetic
 from gpusim.engine.encode import encode
+from gpusim.engine.interpreter import advance
 from gpusim.engine.memory import run_memory
 from gpusim.engine.state import (
     CHUNK,
@@ -33,6 +35,8 @@ from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, IDENTITIES, LOCA
 from gpusim.native.structs import Table, address_of
 
 QUANTUM = 4096  # steps in a block's turn
+NEVER = 1 << 62  # steps
+_STEPS_BETWEEN_POLLS = 1 << 18
 _EVENT_BATCH = 1 << 15  # words: few enough to be still in the host's cache when they are read
 _MOST_RESIDENT_BYTES = 1 << 32
 
@@ -95,6 +99,7 @@ class Instance:
             resident=resident,
             slots_used=1,
             quantum=QUANTUM,
+            patience=NEVER,
             step_limit=job.max_steps,
             events=self.events,
             emitting=emitting,
@@ -128,6 +133,14 @@ class Instance:
         for number, placement in enumerate(self.placements, FIRST_ARRAY):
             table.rows[number] = (placement.start, placement.end, placement.to_host)
         return table
+
+    def step(self, progress: Progress) -> int:
+        """Run the engine for a moment. Returns why it stopped."""
+        engine = self.engine
+        engine.pause_at = engine.steps + _STEPS_BETWEEN_POLLS
+        status = advance(engine.address)
+        progress.update(engine.finished_blocks, engine.steps)
+        return status
 
     @property
     def block(self) -> int:

@@ -8,6 +8,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from gpusim.ir.types import DType
+from gpusim.layout import AnyLayout
 from gpusim.lower.program import Program
 from gpusim.machines import Machine, Occupancy
 
@@ -20,7 +22,19 @@ class GlobalArray:
     array: NDArray[Any]
     parameter: int  # the one that takes its address
     written: bool
-    buffer: int = -1  # its number in the IR's accesses
+    buffer: int = -1  # its number in the IR's accesses; -1 if any of them may touch it
+
+
+@dataclass(frozen=True)
+class BlockTensor:
+    """A tensor in a block's shared or local memory, for naming the element at an address."""
+
+    name: str
+    space: str
+    start: int  # bytes
+    dtype: DType
+    layout: AnyLayout
+    thread_stride: int = 0  # bytes, in local memory
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,7 @@ class Job:
     parameter_bits: list[int]
     arrays: list[GlobalArray]
     max_steps: int
+    tensors: tuple[BlockTensor, ...] = ()
 
     @property
     def threads(self) -> int:

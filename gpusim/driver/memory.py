@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -87,12 +87,16 @@ def _compact(array: NDArray[Any]) -> NDArray[Any]:
 
 
 @contextmanager
-def undoing(arrays: Sequence[NDArray[Any]], always: bool = False) -> Iterator[None]:
-    """Put the arrays back as they were if the block raises, or `always`."""
+def undoing(arrays: Sequence[NDArray[Any]], always: bool = False) -> Iterator[Callable[[], None]]:
+    """Put the arrays back as they were if the block raises, or `always`, or when it asks."""
     saved = [(view, view.copy(order="K")) for view in map(_compact, arrays)]
-    try:
-        yield
-        saved = saved if always else []
-    finally:
+
+    def undo() -> None:
         for view, copy in saved:
             view[...] = copy
+
+    try:
+        yield undo
+        saved = saved if always else []
+    finally:
+        undo()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpusim.driver.elements import array_buffer
 from gpusim.driver.instance import Instance
 from gpusim.driver.job import Selection
 from gpusim.driver.replay import Replayer
@@ -77,11 +78,8 @@ class Recording:
             self.recorder.keep_fault()
 
     def _buffers(self, noted: Noted | None) -> list[Buffer]:
-        job, buffers = self.instance.job, []
-        for each, placement in zip(job.arrays, self.instance.placements, strict=True):
-            array = each.array
-            layout = Layout(array.shape, [stride // array.itemsize for stride in array.strides])
-            buffers.append(Buffer.of(each.name, "global", array.dtype, placement.first, layout))
+        job = self.instance.job
+        buffers = [array_buffer(self.instance, index) for index in range(len(job.arrays))]
         if noted:
             buffers += noted.shared
         elif job.program.shared_bytes:

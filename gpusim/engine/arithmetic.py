@@ -145,8 +145,9 @@ def run_arithmetic(address: int) -> int:
     engine = engine_at(address)
     pc = engine.pc
     code = engine.code[pc]
-    while code.kind == ARITHMETIC:
+    while True:
         _compute(code.variant, engine.chunks, engine.mask, engine.bases, code.reads, code.writes)
         pc += 1
         code = engine.code[pc]
-    return pc
+        if code.kind != ARITHMETIC or code.watchers:
+            return pc

@@ -94,7 +94,8 @@ class _Encoder:
             if varies:
                 self.tables.append(self.by_thread[operand.index - UNIFORM_IDENTITIES].astype(U32))
             else:
-                self.tables.append(np.full(CHUNK, operand.index, U32))
+                word = operand.index if operand.kind == "constant" else 0
+                self.tables.append(np.full(CHUNK, word, U32))
             self.places[operand] = (IN_TABLES, self.table_bytes, CHUNK_BYTES * varies)
             self.table_bytes += self.tables[-1].nbytes
         return self.places[operand]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpusim.engine import blocks, events, lane_ops, rows, splits
+from gpusim.engine import blocks, events, lane_ops, rows, splits, watchers
 from gpusim.engine.state import (
     ARITHMETIC,
     AT_BARRIER,
@@ -63,9 +63,10 @@ def _jump(engine: Engine, code: Code) -> int:
 def _barrier(engine: Engine) -> int:
     slot = engine.slots[engine.slot]
     if not slot.splits:
+        slot.barriers += 1
         engine.pc += 1
         return RUNNING
-    if slot.barrier_pc != NO_PC and slot.barrier_pc != engine.pc:
+    if slot.barrier_pc != NO_PC and (slot.barrier_pc != engine.pc or slot.bypassed):
         return DIVERGENT_BARRIER
     slot.barrier_pc = engine.pc
     splits.park(engine, engine.mask, engine.pc + 1, AT_BARRIER, 0)
@@ -126,6 +127,7 @@ def _execute(engine: Engine, code: Code) -> int:
     if kind == BARRIER:
         return _barrier(engine)
     if kind == EXIT:
+        engine.slots[engine.slot].bypassed = 0
         return _give_way(engine)
     if kind == CONVERGE:
         return _converge(engine, code)
@@ -157,6 +159,8 @@ def advance(address: int) -> int:
         if status == RUNNING:
             if engine.record_entry:
                 call_entry(engine.record_entry, engine.recorder)
+            if code.watchers:
+                watchers.before_instruction(engine, code)
             status = _execute(engine, code)
         if status > RUNNING:
             return status

@@ -25,7 +25,7 @@ from gpusim.engine.state import (
 )
 from gpusim.ir import meanings
 from gpusim.ir.types import I32
-from gpusim.native.jit import as_int, compiled, emitted, lowest_bit
+from gpusim.native.jit import as_int, compiled, emitted, inlined, lowest_bit
 from gpusim.native.lanes import I64, Lanes
 
 SHUFFLE_MODES = {"index": INDEX, "up": UP, "down": DOWN, "xor": XOR}
@@ -63,6 +63,14 @@ def _pick(builder: Any, row: Any, lanes: Any, staged: Any, sources: Any) -> None
     rows.store_active(Lanes(builder, picked, indices.dtype), row, lanes)
 
 
+@inlined
+def find_sources(engine: Engine, code: Code, chunk: int) -> None:
+    """Leave in the engine's `sources` the lane that each of a chunk's lanes reads in a shuffle."""
+    operands, widths = read_address(engine, code, 1, chunk), read_address(engine, code, 2, chunk)
+    first = CHUNK * chunk & engine.warp_size - 1
+    _find_sources(engine.sources, code.mode, first, engine.warp_size, operands, widths)
+
+
 @compiled
 def _permute(engine: Engine, code: Code, chunk: int, lanes: int) -> None:
     result = words_at(write_address(engine, code, 0, chunk))
@@ -93,11 +101,7 @@ def shuffle(engine: Engine, code: Code) -> None:
             if code.mode == PERMUTE:
                 _permute(engine, code, chunk, warp_lanes(engine, engine.mask, warp))
                 continue
-            operands = read_address(engine, code, 1, chunk)
-            widths = read_address(engine, code, 2, chunk)
-            _find_sources(
-                engine.sources, code.mode, CHUNK * part, engine.warp_size, operands, widths
-            )
+            find_sources(engine, code, chunk)
             row = write_address(engine, code, 0, chunk)
             _pick(row, engine.mask[chunk], engine.words, engine.sources)
 

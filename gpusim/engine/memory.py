@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpusim.engine import arithmetic, events, patterns, rows, transfers
+from gpusim.engine import arithmetic, events, patterns, rows, transfers, watchers
 from gpusim.engine.state import (
     CHUNK,
     DIVERGENT_BARRIER,
@@ -87,7 +87,7 @@ def _record(engine: Engine, code: Code, warp: int, pattern: Pattern, base: int) 
 
 
 @inlined
-def _access(engine: Engine, code: Code, warp: int) -> int:
+def _access(engine: Engine, code: Code, warp: int, strays: bool) -> int:
     first_chunk, mode = warp * (engine.warp_size >> 5), code.mode
     lanes = warp_lanes(engine, engine.mask, warp)
     if LOAD_MATRIX <= mode <= STORE_MATRIX and lanes != 0xFFFFFFFF:
@@ -101,6 +101,8 @@ def _access(engine: Engine, code: Code, warp: int) -> int:
                 engine.events[engine.event_count] = events.access_header(warp, 0, 0, engine.pc)
                 engine.event_count += 1
             return RUNNING
+    if strays:
+        return DIVERGENT_BARRIER
     base = patterns.find_offsets(engine, code, first_chunk, lanes)
     pattern = patterns.recognise(engine, code, lanes, base)
     number, end = base >> ALLOCATION_SHIFT, base + pattern.highest + code.size
@@ -124,6 +126,8 @@ def _access(engine: Engine, code: Code, warp: int) -> int:
         transfers.matrices(engine, code, first_chunk, host)
     if code.counted:
         _record(engine, code, warp, pattern, base)
+    if code.access_watchers:
+        watchers.after_access(engine, code, warp, lanes, base)
     return RUNNING
 
 
@@ -133,13 +137,14 @@ def run_memory(address: int) -> int:
     engine = engine_at(address)
     code = engine.code[engine.pc]
     writes = code.mode != LOAD and code.mode != LOAD_MATRIX and code.mode != OBSERVE
+    strays = False  # these threads have passed a barrier by, and have more to do
     if writes and code.space != LOCAL_SPACE:
-        if engine.pc > engine.slots[engine.slot].barrier_pc:
-            return DIVERGENT_BARRIER  # these threads passed a barrier by, and have more to do
+        slot = engine.slots[engine.slot]
+        strays = engine.pc > slot.barrier_pc or slot.bypassed != 0
         engine.version += code.mode < UPDATE
     warps = engine.warps
     while warps:
-        fault = _access(engine, code, lowest_bit(warps))
+        fault = _access(engine, code, lowest_bit(warps), strays)
         if fault:
             return fault
         warps &= warps - 1

@@ -70,6 +70,7 @@ def resume(engine: Engine) -> bool:
     slot = engine.slots[engine.slot]
     if slot.splits == 1 and split_of(engine, 0).state == AT_BARRIER:
         slot.barrier_pc = NO_PC
+        slot.barriers += 1
         wake(engine, AT_BARRIER)
     if engine.next_pc == NO_PC:
         return False
@@ -93,6 +94,8 @@ def resume(engine: Engine) -> bool:
 
 @inlined
 def go_to(engine: Engine, pc: int) -> None:
+    if pc <= engine.slots[engine.slot].barrier_pc < engine.pc:
+        engine.slots[engine.slot].bypassed = 1
     if pc < engine.next_pc:
         engine.pc = pc
     else:

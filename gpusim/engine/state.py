@@ -17,6 +17,7 @@ from gpusim.native.structs import Struct, Table, array_at, struct_at
 
 CHUNK, CHUNK_BYTES = 32, 128
 MOST_WRITES, MOST_READS = 4, 7
+MOST_WATCHERS = 4
 MOST_LINES = 128  # that one access touches: a lane's bytes may straddle two
 
 # Code.kind
@@ -47,6 +48,8 @@ class Code(Struct):
     kind: Int32
     variant: Int32  # of the arithmetic or atomic update; 1 for a transposed matrix
     run_length: Int32  # 0 unless a run starts here
+    watchers: Int32  # a bit for each one that is called before this instruction
+    access_watchers: Int32  # and after each warp's access
     mode: Int32
     writes: Annotated[NDArray[np.int32], MOST_WRITES]  # byte offsets of rows
     reads: Annotated[NDArray[np.int32], 3 * MOST_READS]  # each: base, offset, step between chunks
@@ -78,6 +81,7 @@ class Pattern(Struct):
     """A warp's addresses relative to its first active lane's, and all that follows from them."""
 
     key: int
+    serial: int  # differs for each pattern that is learnt
     lanes: int
     lowest: int
     highest: int
@@ -114,6 +118,8 @@ class Slot(Struct):
     splits: int
     steps: int
     barrier_pc: int  # of the barrier that threads wait at, or NO_PC
+    bypassed: int  # others have gone past that barrier, and round a loop
+    barriers: int  # how many have released their threads
     version_polled: int
     polls: int
 
@@ -180,11 +186,20 @@ class Engine(Struct):
     # An entry point that is called with `recorder` before each instruction, or 0
     record_entry: int
     recorder: int
+    # Watchers, and the access that they are told of
+    watching: int  # a bit for each
+    watcher_entries: Annotated[NDArray[np.int64], MOST_WATCHERS]
+    watcher_states: Annotated[NDArray[np.int64], MOST_WATCHERS]
+    access_lanes: int  # 0 before an instruction
+    access_warp: int
+    access_base: int  # the address to which the offsets of the instruction's pattern are added
+    access_refused: int  # the lanes whose compare-and-swap stored nothing
     # A fault
     fault_thread: int
     fault_address: int
     # Scratch
     patterns: Table[Pattern]
+    patterns_learnt: int
     offsets: Annotated[NDArray[np.int64], 64]
     words: Annotated[NDArray[np.uint32], 64]
     sources: Annotated[NDArray[np.int32], 64]

@@ -143,7 +143,7 @@ def _operand(engine: Engine, code: Code, position: int, thread: int) -> int:
 @compiled
 def atomic(engine: Engine, code: Code, first_chunk: int, lanes: int, host: int) -> None:
     """The lanes take turns, lowest first."""
-    size = code.size
+    size, engine.access_refused = code.size, 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
@@ -157,6 +157,8 @@ def atomic(engine: Engine, code: Code, first_chunk: int, lanes: int, host: int) 
                 code.mode == COMPARE_SWAP and old == _operand(engine, code, 1, thread)
             ):
                 new = operand
+            else:
+                engine.access_refused |= 1 << lane
         if new != old:
             engine.version += 1
             _poke(address, size, new)
@@ -164,6 +166,12 @@ def atomic(engine: Engine, code: Code, first_chunk: int, lanes: int, host: int) 
                 _poke(address + 4, 4, new >> 32)
         for word in range(code.write_count):
             words_at(write_address(engine, code, word, first_chunk))[lane] = old >> 32 * word
+
+
+@inlined
+def matrix_position(code: Code, element: int) -> tuple[int, int]:
+    """The row and column of a matrix's element. Lane l holds elements 2l and 2l + 1."""
+    return (element & 7, element >> 3) if code.variant else (element >> 3, element & 7)
 
 
 @compiled
@@ -175,9 +183,7 @@ def matrices(engine: Engine, code: Code, chunk: int, host: int) -> None:
         else:
             held = halves_at(read_address(engine, code, DATA + matrix, chunk))
         for element in range(64):
-            row, column = (
-                (element & 7, element >> 3) if code.variant else (element >> 3, element & 7)
-            )
+            row, column = matrix_position(code, element)
             memory = halves_at(host + engine.offsets[8 * matrix + row])
             if code.mode == LOAD_MATRIX:
                 held[element] = memory[column]

@@ -61,6 +61,7 @@ def registers(shape_or_layout: Any, dtype: Any) -> Tensor:
     buffer = Buffer(
         "", "local", dtype, Layout(size), base.value, thread_stride=stride, thread_start=before
     )
+    buffer.declared = layout
     return Tensor.of(buffer, layout, dtype)
 
 

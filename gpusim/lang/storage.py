@@ -34,7 +34,7 @@ class Buffer:
     read_only: str = ""  # why it cannot be written
     thread_stride: int = 0  # bytes, in local memory
     thread_start: int = 0  # likewise: the thread's bytes in the buffers before it
-    declared: Any = None  # in shared memory: the layout that the kernel asked for
+    declared: Any = None  # in shared or local memory: the layout that the kernel asked for
     number: int = field(init=False)
 
     def __post_init__(self) -> None:

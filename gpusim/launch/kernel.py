@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, NoReturn
 
-from gpusim.driver.job import GlobalArray, Job, Selection
+from gpusim.driver.job import BlockTensor, GlobalArray, Job, Selection
 from gpusim.errors import CompileError, KernelError, LaunchError
 from gpusim.ir.details import Access
 from gpusim.ir.listing import fingerprint
@@ -18,6 +19,7 @@ from gpusim.ir.nodes import Function, Instr, Parameter, walk
 from gpusim.ir.verify import verify
 from gpusim.lang.function import DeviceCode
 from gpusim.lang.notes import NotingTracer
+from gpusim.lang.storage import Buffer, name_of
 from gpusim.lang.trace import Const, Traced, trace
 from gpusim.lang.tracer import ACTIVE
 from gpusim.launch import arguments, recording
@@ -90,6 +92,17 @@ def _global_arrays(traced: Traced) -> list[GlobalArray]:
         for buffer in traced.buffers
         if buffer.array is not None and isinstance(buffer.base, Parameter)
     ]
+
+
+def _block_tensors(traced: Traced, threads: int) -> tuple[BlockTensor, ...]:
+    def start(buffer: Buffer) -> int:
+        return buffer.base.bounds[0] if buffer.space == "shared" else buffer.thread_start * threads
+
+    return tuple(
+        BlockTensor(name_of(b), b.space, start(b), b.dtype, b.declared, b.thread_stride)
+        for b in traced.buffers
+        if b.declared is not None
+    )
 
 
 def _is_const(annotation: Any) -> bool:
@@ -179,7 +192,7 @@ class Launcher:
         from gpusim.driver.execute import execute  # Numba takes a while to import
 
         request = request or Request()
-        outcome = execute(job, timing, request.selection)
+        outcome = execute(job, timing, check, request.selection)
         run = Run(
             job,
             function,
@@ -227,8 +240,7 @@ class Launcher:
         bound = arguments.bind(kernel.name, kernel.signature, args, keywords)
         traced = trace(kernel.code, bound, kernel.constants, machine, grid, block)
         program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
-        arrays = _global_arrays(traced)
-        job = Job(
-            kernel.name, program, machine, grid, block, traced.parameter_bits, arrays, max_steps
-        )
+        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(block))
+        bits = traced.parameter_bits
+        job = Job(kernel.name, program, machine, grid, block, bits, arrays, max_steps, tensors)
         return job, traced.function

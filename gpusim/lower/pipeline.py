@@ -35,4 +35,5 @@ def lower(graph: Graph, shared_bytes: int, local_bytes: int) -> Program:
         shared_bytes=shared_bytes,
         local_bytes=local_bytes,
         lane_tables=tuple(selector.lane_tables),
+        undefined=tuple(selector.undefined),
     )

@@ -31,7 +31,7 @@ WINDOWS = {"shared": SHARED << ALLOCATION_SHIFT - 32, "local": LOCAL << ALLOCATI
 class Operand:
     """One 32-bit word in every lane. A 64-bit value is two operands, the low word first."""
 
-    kind: str  # "register", "constant" (index is its bits), "parameter" or "identity"
+    kind: str  # "register", "constant" (index is its bits), "parameter", "identity" or "undefined"
     index: int
 
     def __str__(self) -> str:
@@ -77,6 +77,7 @@ class Program:
     shared_bytes: int  # for each block
     local_bytes: int  # for each thread
     lane_tables: tuple[tuple[int, ...], ...] = ()  # constants that differ by lane
+    undefined: tuple[Stack, ...] = ()  # where each "undefined" operand arose; it reads as zero
     derived: dict[Any, Any] = field(default_factory=dict)  # tables that later stages make from it
 
     def __str__(self) -> str:

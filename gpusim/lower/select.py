@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from gpusim.errors import Stack
 from gpusim.ir import ops
 from gpusim.ir.costs import Cost
 from gpusim.ir.details import Access
@@ -42,6 +43,7 @@ class Selector:
         self.counted = counted
         self.pools: list[Pool] = []  # by virtual register
         self.lane_tables: dict[tuple[int, ...], int] = {}
+        self.undefined: dict[Stack, int] = {}
         self.known: dict[Value, Words] = {}
 
     def block(self, block: Block) -> Selected:
@@ -85,7 +87,8 @@ class Selector:
     def alias(self, instr: Instr) -> Words | None:
         """The result's words, if they exist already and no instruction is needed."""
         if instr.op == "undefined":
-            return (_ZERO,) * word_count(instr.results[0].dtype)
+            origin = self.undefined.setdefault(instr.stack, len(self.undefined))
+            return (Operand("undefined", origin),) * word_count(instr.results[0].dtype)
         if instr.op == "lane_table":
             table = self.lane_tables.setdefault(instr.detail, len(self.lane_tables))
             return (Operand("identity", len(IDENTITIES) + table),)

@@ -88,7 +88,7 @@ def last_writer(image: Image, function: Function, offset: int) -> errors.Access 
         max_steps=min(32 * job.max_steps, 1 << 61),
     )
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # it has printed once
-        execute(watched, timing=False)
+        execute(watched, timing=False, check=False)
     number, bx, by, bz, tx, ty, tz, _ = note.tolist()
     return (
         errors.Access(watch.writes[number - 1].stack, (bx, by, bz), (tx, ty, tz))

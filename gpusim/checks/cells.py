@@ -1,0 +1,123 @@
+"""The sieve's summary of all that has touched a word: 64 bits, updated eight words at a time.
+
+A cell names the last access, by block, time, warp and lane, and sums up the accesses in three
+nested periods: the launch, the time since the block's last barrier, and the time since the warp
+last synchronised. For each it keeps the kinds of access, and whether they came from several
+blocks, warps or lanes. Several parties with kinds that clash make the word a suspect.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpusim.native.jit import emitted
+from gpusim.native.lanes import I64, Lanes
+
+GROUP = 8
+
+# Kinds of access. Two clash if together they have both bits.
+READ, ATOMIC, WRITE = 1, 2, 3
+
+# Who it was. Accesses with the same LANE and SHARING give each byte to the same lane.
+LANE, SHARING_SHIFT, WARP_SHIFT = 0x3F, 6, 8
+ONE_LANE, IRREGULAR = 0, 3 << SHARING_SHIFT  # or consecutive lanes, 1 or 2 bytes each
+WHO, WARP = 0xFF, 0x1F << WARP_SHIFT
+# The bytes of the word that have been touched
+BYTES_SHIFT = 13
+BYTES = 0xF << BYTES_SHIFT
+# Each period's two bits of kinds lie just above its flag.
+MANY_LANES, MANY_WARPS, MANY_BLOCKS = 1 << 17, 1 << 20, 1 << 24
+MANY_THREADS = 1 << 23  # since the barrier; just above that period's kinds
+BROADCAST = 1 << 27  # since the barrier, several lanes touched it in one instruction
+IN_FLIGHT = 1 << 28  # an asynchronous copy to it has not been waited for
+TIME_SHIFT = 29  # the time, and above it the block, make up a *stamp*
+
+IN_EVERY_PERIOD = 2 * (MANY_LANES | MANY_WARPS | MANY_BLOCKS)  # times a kind
+CLASHES = MANY_LANES | MANY_WARPS | MANY_BLOCKS
+THREADS_CLASH = MANY_THREADS >> 2
+COLLIDING = MANY_LANES | MANY_THREADS | BROADCAST
+
+_SINCE_SYNC = 7 * MANY_LANES
+_SINCE_BARRIER = 7 * MANY_WARPS | MANY_THREADS | BROADCAST
+LASTING = 7 * MANY_BLOCKS | BYTES | IN_FLIGHT
+
+
+def _updated(
+    cell: Any, access: Any, block_unit: Any, barrier: Any, foreign: Any, clashes: Any, banned: Any
+) -> tuple[Any, Any, Any]:
+    """The new cell, whether it is suspect, and whether these bytes were untouched.
+
+    `access` is a cell for this access alone, and `barrier` the stamp of the block's last one.
+    `foreign` has the bits to keep of another block's cell, and `banned` those that are suspect.
+    """
+    differences = cell ^ access
+    same_block, same_warp = differences < block_unit, differences & WARP == 0
+    since_barrier = same_block & (cell >= barrier)
+    since_sync = since_barrier & same_warp & (cell >= access & -1 << TIME_SHIFT)
+    stranger = (differences & WHO != 0) | (access & IRREGULAR == IRREGULAR)
+    kept = np.where(since_barrier, cell & (LASTING | _SINCE_BARRIER), cell & LASTING)
+    kept = np.where(since_sync, kept | cell & _SINCE_SYNC, kept)
+    kept = np.where(same_block, kept, cell & foreign)
+    new = kept | access
+    new = np.where(~same_block & (kept != 0), new | MANY_BLOCKS, new)
+    new = np.where(since_barrier & ~same_warp, new | MANY_WARPS, new)
+    new = np.where(since_barrier & stranger, new | MANY_THREADS, new)
+    new = np.where(since_sync & stranger, new | MANY_LANES, new)
+    touched = kept & access & BYTES != 0
+    clash = new & new >> 1 & new >> 2 & clashes | kept & banned != 0
+    return new, clash & (touched | (access & BROADCAST != 0)), ~touched
+
+
+@emitted
+def update(
+    builder: Any,
+    base: Any,
+    offsets: Any,
+    shares: Any,
+    entry: Any,
+    adjacent: Any,
+    access: Any,
+    block_unit: Any,
+    barrier: Any,
+    foreign: Any,
+    clashes: Any,
+    banned: Any,
+) -> Any:
+    """Update the group of cells at `base` plus the offsets from `entry` on, each with its share.
+
+    Returns a bit for each that is suspect, and above those a bit for each that was untouched.
+    """
+    scalars = (access, block_unit, barrier, foreign, clashes, banned)
+    common, *others = (Lanes.splat(builder, each, np.int64, GROUP) for each in scalars)
+    offsets, shares = (builder.add(a, builder.mul(entry, I64(8))) for a in (offsets, shares))
+    accesses = common | Lanes.load(builder, shares, np.int64, GROUP)
+
+    def address(index: int) -> Any:
+        table = builder.inttoptr(offsets, I64.as_pointer())
+        return builder.add(base, builder.load(builder.gep(table, [I64(index)])))
+
+    def verdict(suspect: Lanes, untouched: Lanes) -> tuple[Any, Any]:
+        bits = builder.or_(suspect.to_bits(), builder.shl(untouched.to_bits(), I64(GROUP)))
+        return bits, builder.block
+
+    with builder.if_else(builder.icmp_signed("!=", adjacent, I64(0))) as (together, apart):
+        with together:
+            first = address(0)
+            new, *flags = _updated(Lanes.load(builder, first, np.int64, GROUP), accesses, *others)
+            new.store(first)
+            verdicts = [verdict(*flags)]
+        with apart:
+            pointers = [builder.inttoptr(address(i), I64.as_pointer()) for i in range(GROUP)]
+            vector = common.value
+            for index, pointer in enumerate(pointers):
+                vector = builder.insert_element(vector, builder.load(pointer), I64(index))
+            new, *flags = _updated(Lanes(builder, vector, np.int64), accesses, *others)
+            for index, pointer in enumerate(pointers):
+                builder.store(new.lane(index), pointer)
+            verdicts.append(verdict(*flags))
+    merged = builder.phi(I64)
+    for each in verdicts:
+        merged.add_incoming(*each)
+    return merged

@@ -1,0 +1,84 @@
+"""The checks of one launch: the sieve, and the runs that settle what it suspects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from gpusim.checks import regions, reports
+from gpusim.checks.races import Judging
+from gpusim.checks.reports import Report, Reports
+from gpusim.checks.sieve import Sifting
+from gpusim.checks.subject import Subject
+from gpusim.checks.undefined import Tracking
+from gpusim.engine.state import Engine
+from gpusim.errors import LaunchError
+
+FIRST_ROOM = 1 << 12  # for entries of history, and for nodes of clocks
+MOST_ROOM = 1 << 25
+WORDS_AT_ONCE = 1 << 16  # suspects that one run may judge, however small the arrays
+_MOST_RUNS = 32
+_ENTRIES_PER_WORD = 3
+
+
+class Rerun(Protocol):
+    """A new engine for the same launch, on the arrays as they first were."""
+
+    engine: Engine
+
+    def run(self, should_stop: Callable[[], bool]) -> None: ...
+
+
+class Search:
+    """Make it before the engine runs, and call `settle` when that has stopped."""
+
+    def __init__(self, subject: Subject, engine: Engine) -> None:
+        self.subject, self.watched = subject, regions.watched_memory(subject)
+        self.sifting = Sifting(subject, self.watched, engine)
+
+    def settle(self, rerun: Callable[[], Rerun]) -> tuple[list[Report], list[Report]]:
+        """The races, and the uses of undefined values."""
+        has_suspects, has_undefined = self.sifting.finish()
+        races = reports.listed(self._judge(rerun)) if has_suspects else []
+        if not has_undefined:
+            return races, []
+        again = rerun()
+        tracking = Tracking(self.subject, again.engine)
+        again.run(lambda: False)
+        return races, reports.listed(tracking.found)
+
+    def _judge(self, rerun: Callable[[], Rerun]) -> Reports:
+        """A history is many times its word's size, so many suspects are shared among runs."""
+        suspects = [each for each in self.watched if each.flags.any()]
+        words = sum(int(np.bitwise_count(each.flags).sum()) for each in suspects)
+        watched_words = sum(each.end - each.start for each in self.watched) // 4
+        shares = -(-words // max(WORDS_AT_ONCE, watched_words // _MOST_RUNS))
+        room = (FIRST_ROOM + _ENTRIES_PER_WORD * words // shares, FIRST_ROOM)
+        found, share = reports.make_reports(self.subject), 0
+        while share < shares:
+            attempt = reports.copy_of(self.subject, found)
+            lacks = self._attempt(rerun(), suspects, attempt, (share, shares), room)
+            if not any(lacks):
+                found, share = attempt, share + 1
+                continue
+            room = (room[0] * (4 if lacks[0] else 1), room[1] * (8 if lacks[1] else 1))
+            if max(room) > MOST_ROOM:
+                raise LaunchError(
+                    f"checking this launch for races needs a history of over {MOST_ROOM:,} "
+                    "accesses; check a smaller launch, and run this one with check=False"
+                )
+        return found
+
+    def _attempt(
+        self,
+        again: Rerun,
+        suspects: list[regions.Watched],
+        found: Reports,
+        share: tuple[int, int],
+        room: tuple[int, int],
+    ) -> tuple[bool, bool]:
+        judging = Judging(self.subject, suspects, again.engine, found, share, room)
+        again.run(lambda: any(judging.lacks))
+        return judging.lacks

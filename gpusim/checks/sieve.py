@@ -1,0 +1,315 @@
+"""The watcher of every checked launch. It may suspect too many words, but never too few."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.checks import cells, footprints, pieces, regions
+from gpusim.checks.cells import GROUP, TIME_SHIFT, WARP_SHIFT
+from gpusim.checks.footprints import SPARE, Footprints
+from gpusim.checks.regions import CELL_BYTES, Region, Watched
+from gpusim.checks.subject import (
+    ATOMIC,
+    BRANCH,
+    COMMIT,
+    READS,
+    SHUFFLE,
+    SOURCES,
+    SYNC_WARP,
+    WAIT,
+    WRITES,
+    Int32,
+    Step,
+    Subject,
+)
+from gpusim.engine import lane_ops
+from gpusim.engine.state import CHUNK, Code, Engine, warp_lanes
+from gpusim.engine.watchers import Watcher
+from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
+from gpusim.native.jit import as_int, compiled, count_bits, entry_point, inlined, lowest_bit
+from gpusim.native.structs import Struct, Table, address_of, array_at, struct_at
+
+_FAR = 1 << ALLOCATION_SHIFT - 1  # addresses further apart than this are in different allocations
+
+
+class Block(Struct):
+    """The block that a slot held when it was last seen."""
+
+    block: int  # plus 1
+    barriers: int
+    barrier: int  # the stamp of the last one
+    latest: int  # of its warps' stamps
+    copies: int  # in flight
+
+
+class Warp(Struct):
+    stamp: int  # of its last synchronisation
+    informed: int  # the lanes that are ordered after all that the warp did before that
+    busy: int  # those that have made an access since
+
+
+class Copy(Struct):
+    """A cell that an asynchronous copy is filling."""
+
+    cell: int
+    thread: Int32
+    group: Int32
+
+
+class Sieve(Struct):
+    engine: Engine
+    steps: Table[Step]
+    regions: Table[Region]
+    prints: Footprints
+    lockstep: int
+    block_shift: int
+    blocks: Table[Block]
+    warps: Table[Warp]
+    warps_per_block: int
+    copies: Table[Copy]
+    copies_per_block: int
+    commits: NDArray[np.int32]  # by thread: the groups that it has closed
+    # What it has found
+    has_suspects: int
+    has_undefined: int
+
+
+_sieve_at, _cells_at = struct_at(Sieve), array_at(np.int64)
+
+
+@inlined
+def _later(sieve: Sieve, stamp: int) -> int:
+    """When its bits run out, time stands still, and nothing more is taken to be in order."""
+    later = stamp + (1 << TIME_SHIFT)
+    return later if later >> sieve.block_shift == stamp >> sieve.block_shift else stamp
+
+
+@inlined
+def _block(sieve: Sieve) -> Block:
+    """The running block, with the barriers that it has passed since it was last seen."""
+    slot, block = sieve.engine.slots[sieve.engine.slot], sieve.blocks[sieve.engine.slot]
+    if block.block != slot.block + 1:
+        block.block, block.latest, block.copies = slot.block + 1, slot.block << sieve.block_shift, 0
+        block.barriers = -1
+    if block.barriers != slot.barriers:
+        block.barriers = slot.barriers
+        block.barrier = block.latest = _later(sieve, block.latest)
+    return block
+
+
+@inlined
+def _warp(sieve: Sieve, block: Block, index: int) -> Warp:
+    warp = sieve.warps[sieve.engine.slot * sieve.warps_per_block + index]
+    if warp.stamp < block.barrier:
+        warp.stamp, warp.informed, warp.busy = block.barrier, -1, 0
+    return warp
+
+
+@inlined
+def _synchronise(sieve: Sieve, block: Block, warp: Warp, lanes: int) -> None:
+    """It counts only if these lanes, between them, know of all that the warp has done."""
+    if warp.busy & ~lanes or not warp.informed & lanes:
+        return
+    if not warp.busy:
+        warp.informed |= lanes
+        return
+    warp.stamp, warp.informed, warp.busy = _later(sieve, warp.stamp), lanes, 0
+    block.latest = max(block.latest, warp.stamp)
+
+
+@inlined
+def _first_thread(sieve: Sieve) -> int:
+    return sieve.engine.slot * sieve.warps_per_block * sieve.engine.warp_size
+
+
+@compiled
+def _suspect(sieve: Sieve, region: Region, cell: int, entry: int, found: int) -> None:
+    """`found` has a bit for each of a footprint's entries from `entry` on."""
+    sieve.has_suspects = 1
+    while found:
+        offset = sieve.prints.offsets[entry + lowest_bit(found)]
+        regions.suspect(region, cell + offset // CELL_BYTES)
+        found &= found - 1
+
+
+@compiled
+def _start_copies(sieve: Sieve, block: Block, region: Region, index: int, cell: int) -> None:
+    """Remember the cells until the wait. One that cannot be remembered is a suspect."""
+    engine, prints = sieve.engine, sieve.prints
+    for entry in range(index * prints.room, index * prints.room + prints.headers[index].count):
+        if not region.slot_bytes or block.copies == sieve.copies_per_block:
+            _suspect(sieve, region, cell, entry, 1)
+            continue
+        copy = sieve.copies[engine.slot * sieve.copies_per_block + block.copies]
+        block.copies += 1
+        copy.cell = CELL_BYTES * cell + prints.offsets[entry]
+        copy.thread = engine.access_warp * engine.warp_size + (prints.shares[entry] & cells.LANE)
+        copy.group = sieve.commits[_first_thread(sieve) + copy.thread]
+
+
+@compiled
+def _finish_copies(sieve: Sieve, block: Block, pending_groups: int) -> None:
+    """A copy that has been waited for is a write by its thread, now."""
+    engine, region = sieve.engine, sieve.regions[SHARED]
+    first, kept = engine.slot * sieve.copies_per_block, 0
+    base, lane_bits = region.cells + engine.slot * region.slot_bytes, lowest_bit(engine.warp_size)
+    written = cells.BYTES | cells.WRITE * cells.IN_EVERY_PERIOD
+    for index in range(first, first + block.copies):
+        copy = sieve.copies[index]
+        thread = as_int(copy.thread)
+        is_due = sieve.commits[_first_thread(sieve) + thread] - copy.group > pending_groups
+        if is_due and engine.mask[thread >> 5] >> (thread & 31) & 1:
+            number, lane = thread >> lane_bits, thread & engine.warp_size - 1
+            warp = _warp(sieve, block, number)
+            warp.busy |= 1 << lane
+            _cells_at(base + copy.cell)[0] = warp.stamp | number << WARP_SHIFT | lane | written
+        else:
+            moved = sieve.copies[first + kept]
+            moved.cell, moved.thread, moved.group = copy.cell, thread, copy.group
+            kept += 1
+    block.copies = kept
+
+
+@inlined
+def _sift(sieve: Sieve, block: Block, warp: Warp, index: int, base: int, lanes: int) -> None:
+    """Apply footprint `index` at the address `base`."""
+    engine, prints, region = sieve.engine, sieve.prints, sieve.regions[base >> ALLOCATION_SHIFT]
+    step, header = sieve.steps[engine.pc], prints.headers[index]
+    kind = cells.READ if step.effects == READS else cells.WRITE
+    kind = cells.ATOMIC if step.effects & ATOMIC else kind
+    access = warp.stamp | engine.access_warp << WARP_SHIFT | kind * cells.IN_EVERY_PERIOD
+    access |= cells.IN_FLIGHT if step.is_async and step.effects == WRITES else 0
+    clashes = cells.CLASHES | (cells.THREADS_CLASH if lanes & ~warp.informed else 0)
+    banned = cells.IN_FLIGHT | (cells.BROADCAST if sieve.lockstep and kind == cells.WRITE else 0)
+    foreign = 0 if region.slot_bytes else cells.LASTING
+    warp.busy |= lanes
+    cell = base - region.origin >> region.shift
+    start = region.cells + engine.slot * region.slot_bytes + CELL_BYTES * cell
+    first, unit, barrier, found = index * prints.room, 1 << sieve.block_shift, block.barrier, 0
+    offsets, shares = prints.offsets, prints.shares
+    entry, end, adjacent = first, first + header.count, first + header.adjacent - GROUP
+    while entry < end:
+        together = entry <= adjacent
+        verdict = cells.update(
+            start, offsets, shares, entry, together, access, unit, barrier, foreign, clashes, banned
+        )
+        if verdict & (1 << GROUP) - 1:
+            _suspect(sieve, region, cell, entry, verdict & (1 << GROUP) - 1)
+        found |= verdict
+        entry += GROUP
+    if found >> GROUP and region.slot_bytes and step.effects & READS:
+        sieve.has_undefined = 1
+    if step.is_async:
+        _start_copies(sieve, block, region, index, cell)
+
+
+@inlined
+def _access(sieve: Sieve, code: Code) -> None:
+    engine, prints, block = sieve.engine, sieve.prints, _block(sieve)
+    pattern, warp = engine.patterns[code.pattern], _warp(sieve, block, engine.access_warp)
+    if sieve.lockstep:
+        _synchronise(sieve, block, warp, warp_lanes(engine, engine.mask, engine.access_warp))
+    rest = engine.access_lanes
+    while rest:  # once for each allocation that the lanes use
+        lanes, index, offset = rest, as_int(code.pattern), pattern.offsets[lowest_bit(rest)]
+        if pattern.highest - pattern.lowest >= _FAR:
+            index = SPARE
+            for lane in range(engine.warp_size):
+                lanes &= ~(as_int(abs(pattern.offsets[lane] - offset) >= _FAR) << lane)
+        rest &= ~lanes
+        base = engine.access_base + offset
+        region = sieve.regions[base >> ALLOCATION_SHIFT]
+        if not region.cells:
+            continue
+        key = pattern.serial << 3 | region.shift
+        if prints.headers[index].key != key or index == SPARE:
+            prints.headers[index].key, start = key, base & (1 << region.shift) - 1
+            footprints.trace(prints, index, code, pattern, lanes, start - offset, region.shift)
+        _sift(sieve, block, warp, index, base, 0xFFFFFFFF if pieces.is_matrix(code) else lanes)
+
+
+@compiled
+def _reads_inactive_lane(engine: Engine, code: Code, warp: int) -> bool:
+    lanes = warp_lanes(engine, engine.mask, warp)
+    if count_bits(lanes) == engine.warp_size:
+        return False
+    for part in range(engine.warp_size >> 5):
+        lane_ops.find_sources(engine, code, warp * (engine.warp_size >> 5) + part)
+        for lane in range(CHUNK):
+            if lanes >> CHUNK * part + lane & ~(lanes >> engine.sources[lane]) & 1:
+                return True
+    return False
+
+
+@inlined
+def _instruction(sieve: Sieve, code: Code) -> None:
+    engine, block = sieve.engine, _block(sieve)
+    step, warps = sieve.steps[engine.pc], engine.warps
+    if step.role == WAIT:
+        _finish_copies(sieve, block, step.groups)
+        return
+    while warps:
+        index = lowest_bit(warps)
+        warps &= warps - 1
+        lanes = warp_lanes(engine, engine.mask, index)
+        if step.role == SHUFFLE:
+            sieve.has_undefined = sieve.has_undefined or _reads_inactive_lane(engine, code, index)
+        elif step.role == COMMIT:
+            first = _first_thread(sieve) + index * engine.warp_size
+            for lane in range(engine.warp_size):
+                sieve.commits[first + lane] += lanes >> lane & 1
+        else:
+            _synchronise(sieve, block, _warp(sieve, block, index), lanes)
+
+
+@entry_point("the checks", *SOURCES)
+def _watch(address: int) -> int:
+    sieve = _sieve_at(address)
+    code = sieve.engine.code[sieve.engine.pc]
+    if sieve.engine.access_lanes:
+        _access(sieve, code)
+    else:
+        _instruction(sieve, code)
+    return 0
+
+
+class Sifting:
+    """The sieve, attached to an engine. It flags suspect words in `watched`."""
+
+    def __init__(self, subject: Subject, watched: list[Watched], engine: Engine) -> None:
+        outline, machine, resident = subject.outline, subject.machine, subject.resident
+        table = regions.region_table(subject, watched)
+        self._cells = []
+        for each in watched:
+            copies = 1 if each.space == "global" else resident
+            self._cells.append(np.zeros(copies * each.cell_count, np.int64))
+            table.rows["cells"][each.numbers] = address_of(self._cells[-1])
+        has_copies = outline.steps.rows["is_async"].any()
+        in_flight = sum(each.cell_count for each in watched if each.space == "shared") * has_copies
+        per_lane = max((each.widest >> each.shift for each in watched), default=1)
+        self.state = Sieve(
+            engine=engine,
+            steps=outline.steps,
+            regions=table,
+            prints=footprints.make_footprints(machine.warp_size * max(per_lane, 1)),
+            lockstep=machine.lockstep,
+            block_shift=63 - max((subject.blocks - 1).bit_length(), 1),
+            blocks=Table(Block, resident),
+            warps=Table(Warp, resident * subject.warps),
+            warps_per_block=subject.warps,
+            copies=Table(Copy, resident * in_flight),
+            copies_per_block=in_flight,
+            commits=np.zeros(resident * subject.warps * machine.warp_size * has_copies, np.int32),
+            has_undefined=outline.reads_unwritten,
+        )
+        roles = (
+            [SHUFFLE, SYNC_WARP] + [COMMIT, WAIT] * int(has_copies) + [BRANCH] * machine.lockstep
+        )
+        accesses = regions.reaching(subject, watched)
+        Watcher(_watch, self.state, outline.having(*roles), accesses).attach(engine)
+
+    def finish(self) -> tuple[bool, bool]:
+        """Free the cells. Returns whether a word is suspect, and whether one was undefined."""
+        self.state.engine.watching, self._cells = 0, []
+        return bool(self.state.has_suspects), bool(self.state.has_undefined)

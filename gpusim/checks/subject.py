@@ -1,0 +1,126 @@
+"""What the checks know of a launch before it runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.errors import user_frame
+from gpusim.lower.program import Instruction, Operand, Program
+from gpusim.machines import Machine
+from gpusim.native.structs import Struct, Table
+
+Int32 = Annotated[int, np.int32]
+
+SOURCES = ("checks", "engine", "lower/program.py", "ir/meanings.py")
+"""What the compiled watchers are made from."""
+
+# Step.role
+OTHER, ACCESS, BRANCH, SYNC_WARP, FENCE, COMMIT, WAIT, SHUFFLE = range(8)
+# The bits of Step.effects
+READS, WRITES, ATOMIC = 1, 2, 4
+
+_ROLES = {
+    "branch": BRANCH,
+    "sync_warp": SYNC_WARP,
+    "fence": FENCE,
+    "async_commit": COMMIT,
+    "async_wait": WAIT,
+    "shuffle": SHUFFLE,
+}
+
+
+class Step(Struct):
+    """What one instruction means for order and for memory."""
+
+    role: Int32
+    effects: Int32
+    is_async: Int32
+    groups: Int32  # that a wait leaves pending
+
+
+@dataclass(frozen=True)
+class Span:
+    """The device addresses of a global array. `buffer` is -1 if any access may touch it."""
+
+    start: int
+    end: int
+    buffer: int
+
+
+def _effects(each: Instruction) -> int:
+    if each.op != "atomic":
+        return READS if each.op.startswith("load") else WRITES
+    return ATOMIC | {"load": READS, "store": WRITES}.get(each.detail.mode, READS | WRITES)
+
+
+class Outline:
+    """What follows from the program alone."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        code = program.instructions
+        self.steps = Table(Step, len(code))
+        self.steps.rows[:] = [
+            (ACCESS, _effects(each), each.detail.mode == "async", 0)
+            if each.space
+            else (_ROLES.get(each.op, OTHER), 0, 0, each.detail if each.op == "async_wait" else 0)
+            for each in code
+        ]
+        self.reads_unwritten = any(word.kind == "undefined" for each in code for word in each.reads)
+        self.accesses: dict[tuple[str, frozenset[int]], list[int]] = {}
+        for pc, each in enumerate(code):
+            if each.space:
+                self.accesses.setdefault((each.space, each.detail.buffers), []).append(pc)
+
+    def having(self, *roles: int) -> NDArray[np.bool_]:
+        """A flag for each instruction."""
+        return (sum(1 << role for role in roles) >> self.steps.rows["role"] & 1).astype(np.bool_)
+
+    @cached_property
+    def lines(self) -> NDArray[np.int32]:
+        """A number for the user's line of each instruction, then of each undefined operand."""
+        stacks = [each.stack for each in self.program.instructions] + list(self.program.undefined)
+        numbers: dict[tuple[str, int], int] = {}
+        places = (user_frame(stack)[:2] for stack in stacks)
+        return np.array([numbers.setdefault(place, len(numbers)) for place in places], np.int32)
+
+    def is_used(self, pc: int) -> bool:
+        """Whether anything reads what this instruction writes."""
+        code = self.program.instructions
+        pending, seen = [(pc + 1, row) for row in code[pc].writes], set()
+        while pending:
+            at, row = item = pending.pop()
+            if item in seen:
+                continue
+            seen.add(item)
+            if Operand("register", row) in code[at].reads:
+                return True
+            if row not in code[at].writes and code[at].op != "exit":
+                pending += [(target, row) for target in code[at].targets or (at + 1,)]
+        return False
+
+
+@dataclass(frozen=True)
+class Subject:
+    program: Program
+    machine: Machine
+    threads: int  # in a block
+    blocks: int
+    resident: int
+    arrays: list[Span]  # in the order of their allocation numbers
+
+    @property
+    def warps(self) -> int:
+        return -(-self.threads // self.machine.warp_size)
+
+    @cached_property
+    def outline(self) -> Outline:
+        if "checks" not in self.program.derived:
+            self.program.derived["checks"] = Outline(self.program)
+        outline: Outline = self.program.derived["checks"]
+        return outline
