@@ -17,6 +17,7 @@ from gpusim.ir.types import BOOL, F32, F64, U32, U64, DType
 Array = Any  # a NumPy array, or the engine's stand-in for one
 
 _MAGNITUDE, _INFINITY, _CANONICAL_NAN = 0x7FFFFFFF, 0x7F800000, 0x7FFFFFFF
+_QUIET, _INVALID = 1 << 51, 0xFFF8 << 48  # float64's: a bit, and the NaN that 0 / 0 gives
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,19 @@ def canonical(x: Array) -> Array:
     return np.where(x != x, U32.type(_CANONICAL_NAN), x.view(U32)).view(F32)
 
 
+def quiet(x: Array) -> Array:
+    """A float64, with the quiet bit set if it is a NaN."""
+    return np.where(x != x, (x.view(U64) | _QUIET).view(F64), x)
+
+
+def pass_nan(result: Array, operands: list[Array]) -> Array:
+    """Float64 arithmetic on the card passes on the first NaN of `operands`, sign and all."""
+    nan = U64.type(_INVALID)
+    for operand in reversed(operands):
+        nan = np.where(operand != operand, operand.view(U64) | _QUIET, nan)
+    return np.where(result != result, nan, result.view(U64)).view(F64)
+
+
 def widen(code: Array, dtype: DType) -> Array:
     """A small float as float32, which is exact."""
     form = FORMATS[dtype]
@@ -90,8 +104,11 @@ def widen(code: Array, dtype: DType) -> Array:
 
 
 def narrow(x: Array, dtype: DType) -> Array:
-    """Round float32 to nearest even. The 8-bit formats saturate; the 16-bit ones overflow."""
+    """Round to nearest even. The 8-bit formats saturate; the 16-bit ones overflow."""
     form = FORMATS[dtype]
+    if x.dtype == F64:
+        single = x.astype(F32)
+        x = round_to_odd(single, x - single.astype(F64))
     dropped = 23 - form.mantissa
     magnitude = x.view(U32) & _MAGNITUDE
     half = (magnitude >> dropped & 1) + ((1 << dropped - 1) - 1)
@@ -130,15 +147,23 @@ def _saturate(x: Array, dtype: DType) -> Array:
     return np.where(x != x, types.from_bits(nan, dtype), clamped)
 
 
+def _narrow_double(x: Array, dtype: DType) -> Array:
+    """A NaN keeps its sign and the top of its payload, if the format has room."""
+    form, code = FORMATS[dtype], narrow(x, dtype)
+    if form.bits == 8:
+        return code
+    bits = x.view(U64) | _QUIET
+    payload = bits >> 52 - form.mantissa & (1 << form.mantissa) - 1
+    nan = bits >> 64 - form.bits & form.sign | form.largest + 1 | payload
+    return np.where(x != x, nan.astype(carrier(dtype)), code)
+
+
 def convert(x: Array, source: DType, target: DType) -> Array:
     """One of the `DIRECT` conversions."""
     if source in FORMATS:
         return widen(x, source)
     if target in FORMATS:
-        if source == F64:
-            single = x.astype(F32)
-            x = round_to_odd(single, x - single.astype(F64))
-        return narrow(x, target)
+        return _narrow_double(x, target) if source == F64 else narrow(x, target)
     if source.kind == "f" and target.kind != "f":
         return _saturate(x, target)
     return x.astype(target)

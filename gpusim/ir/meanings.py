@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusim.ir.conversions import Array, round_to_odd
+from gpusim.ir.conversions import Array, quiet, round_to_odd
 from gpusim.ir.types import F32, F64, I64, U32, U64, UNSIGNED
 
 
@@ -99,9 +99,9 @@ def add_flushing(a: Array, b: Array) -> Array:
 def library(name: str) -> Callable[..., Array]:
     """A function of the C library, in float64 and so all but correctly rounded in float32."""
 
-    def meaning(x: Array, *others: Array) -> Array:
-        wide = [other.astype(F64) for other in others]
-        return x.astype(F64).library(name, *wide).astype(x.dtype)
+    def meaning(*operands: Array) -> Array:
+        first, *others = (quiet(x.astype(F64)) for x in operands)
+        return first.library(name, *others).astype(operands[0].dtype)
 
     return meaning
 

@@ -218,5 +218,8 @@ def evaluate(name: str, signature: Signature, operands: list[Array]) -> Array:
         operands = [conversions.widen(operand, signature[0]) for operand in operands]
     result = op.meaning(*operands)
     if target in HALVES:
-        return conversions.convert(result, result.dtype, target)
+        return conversions.narrow(result, target)
+    if target == F64:
+        ranked = operands if name == "div" else [*operands[1:], operands[0]]
+        return conversions.pass_nan(result, ranked)
     return conversions.canonical(result)
