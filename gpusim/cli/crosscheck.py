@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -109,37 +109,35 @@ def _each_launch(request: Request, script: Path, judge: Callable[[Trial], None])
         raise LaunchError(f"{script} ended with status {verdict.status}")
 
 
+def _check_recipes(
+    request: Request, aside: Callable[[int], Path | None]
+) -> list[Crosscheck | None]:
+    recipes = _recipes(request)
+    work = (recipes, [request.keep] * len(recipes), map(aside, range(len(recipes))))
+    jobs = request.jobs or min(os.cpu_count() or 1, _USUAL_PROCESSES)
+    workers = min(jobs, len(recipes) // _LAUNCHES_FOR_A_PROCESS)
+    if workers < 2:
+        return list(map(_check_recipe, *work))
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    with ProcessPoolExecutor(workers, context, _share_card, (context.Lock(),)) as pool:
+        return list(pool.map(_check_recipe, *work))
+
+
 def on_card(request: Request) -> list[Crosscheck]:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    results: list[Crosscheck | None] = []
+    with tempfile.TemporaryDirectory() as folder:
 
         def aside(number: int) -> Path | None:
-            return folder / str(number) if request.counters else None
+            return Path(folder, str(number)) if request.counters else None
 
-        results: list[Crosscheck | None] = []
-        if script := request.script:
-            _each_launch(
-                request,
-                script,
-                lambda trial: results.append(
-                    _on_card(trial, {}, request.keep, aside(len(results)))
-                ),
-            )
+        def judge(trial: Trial) -> None:
+            results.append(_on_card(trial, {}, request.keep, aside(len(results))))
+
+        if request.script:
+            _each_launch(request, request.script, judge)
         else:
-            recipes = _recipes(request)
-            work = (recipes, [request.keep] * len(recipes), map(aside, range(len(recipes))))
-            jobs = request.jobs or min(os.cpu_count() or 1, _USUAL_PROCESSES)
-            workers = min(jobs, len(recipes) // _LAUNCHES_FOR_A_PROCESS)
-            if workers > 1:
-                context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-                pool = ProcessPoolExecutor(workers, context, _share_card, (context.Lock(),))
-                stack.callback(pool.shutdown, cancel_futures=True)
-                results += pool.map(_check_recipe, *work)
-            else:
-                results += map(_check_recipe, *work)
-        done = {
-            folder / str(number): each for number, each in enumerate(results) if each is not None
-        }
+            results = _check_recipes(request, aside)
+        done = {Path(folder, str(n)): each for n, each in enumerate(results) if each is not None}
         found = list(done.values())
         return with_counters(found, list(done)) if request.counters else found
 

@@ -70,7 +70,7 @@ def prepare(image: Image, function: Function, card: Card) -> CardLaunch:
         job.name,
         known[key],
         job.grid,
-        shape.card_threads,
+        (shape.card_threads, 1, 1),
         job.program.shared_bytes,
         parameters,
         frozenset(offsets),

@@ -21,7 +21,7 @@ class CardLaunch:
     name: str
     binary: Binary
     grid: Dim3
-    threads: int
+    block: Dim3
     shared_bytes: int
     parameters: tuple[int, ...]
     addresses: frozenset[int]  # the parameters that are offsets into `data`

@@ -12,7 +12,7 @@ import pickle
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpusim.cuda import backend
@@ -22,7 +22,9 @@ from gpusim.errors import DeviceError
 _GLOBAL = "l1tex__t_{}_pipe_lsu_mem_global_op_{}.sum"
 _OPS = {"load": ("ld",), "store": ("st",), "atomic": ("atom", "red")}
 
-METRICS: dict[str, tuple[str, ...]] = {
+Metrics = Mapping[str, tuple[str, ...]]
+
+METRICS: Metrics = {
     **{
         f"global_{name}_{unit}": tuple(_GLOBAL.format(unit, op) for op in ops)
         for name, ops in _OPS.items()
@@ -67,7 +69,7 @@ def set_aside(launch: CardLaunch, file: Path) -> None:
     file.write_bytes(pickle.dumps(launch))
 
 
-def parse(report: str, launches: int) -> list[dict[str, int]]:
+def parse(report: str, launches: int, wanted: Metrics = METRICS) -> list[dict[str, int]]:
     """The counters of each launch, from Nsight Compute's CSV."""
     table = [line for line in report.splitlines() if line.startswith('"')]
     readings: dict[str, dict[str, str]] = {}
@@ -79,7 +81,7 @@ def parse(report: str, launches: int) -> list[dict[str, int]]:
         return [
             {
                 name: sum(round(float(reading[metric].replace(",", ""))) for metric in metrics)
-                for name, metrics in METRICS.items()
+                for name, metrics in wanted.items()
             }
             for reading in readings.values()
         ]
@@ -87,20 +89,23 @@ def parse(report: str, launches: int) -> list[dict[str, int]]:
         raise ProfilerError(f"Nsight Compute could not read a metric here: {error}") from None
 
 
-def profile(files: Sequence[Path]) -> list[dict[str, int]]:
+def profile(
+    files: Sequence[Path], wanted: Metrics = METRICS, repeats: int = 1
+) -> list[dict[str, int]]:
     """Run each launch that was set aside, from empty caches and at the card's own clocks."""
-    metrics = ",".join(metric for group in METRICS.values() for metric in group)
+    metrics = ",".join(metric for group in wanted.values() for metric in group)
     options = ["--csv", "--print-units=base", "--cache-control=all", "--clock-control=none"]
-    program = [sys.executable, "-m", __spec__.name, *map(str, files)]
-    return parse(_ncu(*options, f"--metrics={metrics}", *program), len(files))
+    program = [sys.executable, "-m", __spec__.name, str(repeats), *map(str, files)]
+    return parse(_ncu(*options, f"--metrics={metrics}", *program), len(files) * repeats, wanted)
 
 
-def _repeat(files: Sequence[str]) -> None:
+def _repeat(repeats: int, files: Sequence[str]) -> None:
     for file in files:
         with backend.open_card().load(pickle.loads(Path(file).read_bytes())) as loaded:
-            loaded.start()
+            for _ in range(repeats):
+                loaded.start()
             loaded.read()
 
 
 if __name__ == "__main__":
-    _repeat(sys.argv[1:])
+    _repeat(int(sys.argv[1]), sys.argv[2:])

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from typing import Any
 
@@ -94,7 +94,6 @@ def _call(function: Any, *args: Any) -> Any:
 class Loaded:
     """A launch whose code and data are on the card."""
 
-    card: Card
     launch: CardLaunch
     function: Any
     address: int
@@ -106,7 +105,7 @@ class Loaded:
         ]
         values = np.array(words, np.uint64)
         pointers = values.ctypes.data + 8 * np.arange(len(words), dtype=np.uint64)
-        shape = (*launch.grid, launch.threads, 1, 1, launch.shared_bytes)
+        shape = (*launch.grid, *launch.block, launch.shared_bytes)
         _call(driver.cuLaunchKernel, self.function, *shape, 0, pointers.ctypes.data, 0)
 
     def read(self) -> Bytes:
@@ -129,28 +128,26 @@ class Card:
             "CUDA driver": "{}.{}".format(*divmod(_call(driver.cuDriverGetVersion) // 10, 100)),
             "numba-cuda": _VERSION,
         }
-        self._cache_bytes = int(device.L2_CACHE_SIZE)
+        self._filler_bytes = 4 * int(device.L2_CACHE_SIZE)
 
-    @contextmanager
-    def _allocated(self, size: int) -> Iterator[int]:
-        cuda.current_context()  # for this thread
-        pointer = _call(driver.cuMemAlloc, size)
-        try:
-            yield int(pointer)
-        finally:
-            driver.cuMemFree(pointer)
+    @cached_property
+    def _filler(self) -> Any:
+        """Never freed, because the driver would clear it while later launches are being timed."""
+        return _call(driver.cuMemAlloc, self._filler_bytes)
 
     @contextmanager
     def load(self, launch: CardLaunch) -> Iterator[Loaded]:
         with ExitStack() as stack:
-            address = stack.enter_context(self._allocated(launch.data.size))
+            cuda.current_context()  # for this thread
+            address = int(_call(driver.cuMemAlloc, launch.data.size))
+            stack.callback(driver.cuMemFree, address)
             module = _call(driver.cuModuleLoadData, launch.binary.cubin)
             stack.callback(driver.cuModuleUnload, module)
             function = _call(driver.cuModuleGetFunction, module, launch.binary.entry.encode())
             limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             _call(driver.cuFuncSetAttribute, function, limit, launch.shared_bytes)
             _call(driver.cuMemcpyHtoD, address, launch.data.ctypes.data, launch.data.size)
-            yield Loaded(self, launch, function, address)
+            yield Loaded(launch, function, address)
 
     def time(self, start: Callable[[], None]) -> float:
         """The microseconds of the work that `start` queues.
@@ -158,12 +155,11 @@ class Card:
         Filling a buffer first evicts the data from the cache, and keeps the card busy for as long
         as the host takes to queue the rest.
         """
-        size = 8 * self._cache_bytes
-        with self._allocated(size) as filler, ExitStack() as stack:
+        with ExitStack() as stack:
             before, after = (_call(driver.cuEventCreate, 0) for _ in range(2))
             for event in (before, after):
                 stack.callback(driver.cuEventDestroy, event)
-            _call(driver.cuMemsetD8Async, filler, 0, size, 0)
+            _call(driver.cuMemsetD8Async, self._filler, 0, self._filler_bytes, 0)
             _call(driver.cuEventRecord, before, 0)
             start()
             _call(driver.cuEventRecord, after, 0)

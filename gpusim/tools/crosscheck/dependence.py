@@ -28,6 +28,7 @@ class Cause(NamedTuple):
     dtype: DType | None = None  # in which it rounds
 
 
+_TURNS = Cause(ORDER, "the order in which threads stop waiting")
 _Node = Value | Block | int  # a value, whether a block runs, or a buffer's contents
 
 
@@ -62,7 +63,7 @@ def _own_causes(instr: Instr) -> Iterator[tuple[_Node, Cause]]:
             if mode.startswith("add") and dtype in FLOATS:
                 yield buffer, Cause(SUM_ORDER, "the order of float atomics", dtype)
             elif mode in _OVERWRITING:
-                yield buffer, Cause(ORDER, f"which atomic {mode} comes last")
+                yield buffer, Cause(ORDER, "which atomic writes last")
 
 
 class Dependence:
@@ -82,6 +83,7 @@ class Dependence:
     def _spread(self, arrays: list[GlobalArray]) -> None:
         plan, users = self.plan, self._users(arrays)
         pending = [each for instr in plan.instructions for each in _own_causes(instr)]
+        pending += [(buffer, _TURNS) for buffer in self._updated_in_turn()]
         branches = defaultdict(list)
         for block in plan.graph:
             branches[block.condition].append(block)
@@ -93,6 +95,13 @@ class Dependence:
             for block in branches.pop(node, ()) if isinstance(node, Value) else ():
                 users[node] += self._decided_by(block)
             pending += [(user, cause) for user in users[node]]
+
+    def _updated_in_turn(self) -> set[int]:
+        """The buffers both read and written after a wait, as they are under a lock."""
+        plan = self.plan
+        later = plan.graph[min(plan.polling, default=plan.done) :]
+        uses = [_accesses(i) for block in later for i in block.instrs if i.op != "atomic"]
+        return {b for read, _ in uses for b in read} & {b for _, written in uses for b in written}
 
     def _users(self, arrays: list[GlobalArray]) -> dict[_Node, list[_Node]]:
         users: dict[_Node, list[_Node]] = defaultdict(list)

@@ -26,7 +26,9 @@ class Tolerance:
 
     def allows(self, simulated: NDArray[Any], device: NDArray[Any]) -> NDArray[np.bool_]:
         with np.errstate(all="ignore"):
-            found, wanted = device.astype(np.float64), simulated.astype(np.float64)
+            # Infinity is one rounding away from the largest number.
+            most = float(ml_dtypes.finfo(simulated.dtype).max)
+            found, wanted = (x.astype(np.float64).clip(-most, most) for x in (device, simulated))
             return np.isclose(found, wanted, self.relative, self.absolute, equal_nan=True)
 
     def __str__(self) -> str:
