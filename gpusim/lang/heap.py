@@ -30,6 +30,7 @@ from gpusim.layout import Layout
 
 _LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Trip, Layout})
 _FOREIGN = sys.stdlib_module_names | {"gpusim", "numpy", "ml_dtypes", "numba", "pytest", "_pytest"}
+_HAVE_KERNELS = "gpusim.tools."
 _LARGEST_WATCHED_ARRAY = 1 << 16  # bytes
 
 ITEMS, ENTRIES, ATTRIBUTES, VARIABLE, GLOBAL, OPAQUE = range(6)
@@ -61,7 +62,7 @@ def is_foreign(owner: Any) -> bool:
     """Whether a class, function or module is a library's, and so holds none of a kernel's state."""
     name = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
     top = (name or "").partition(".")[0]
-    return top in _FOREIGN and not _is_users_file(name)
+    return top in _FOREIGN and not _is_users_file(name) and not name.startswith(_HAVE_KERNELS)
 
 
 @functools.cache
