@@ -153,6 +153,8 @@ def _convert(source: DType, target: DType) -> str:
     return f"cvt{rounding}.{type_name(target)}.{type_name(source)} $0, $1;"
 
 
+_ESTIMATES = {"exp2": "ex2", "log2": "lg2", "reciprocal": "rcp"}
+
 SPELLINGS: dict[str, Spelling] = {
     "add": _one("add.{t}", "add.rn.{t}"),
     "sub": _one("sub.{t}", "sub.rn.{t}"),
@@ -167,6 +169,9 @@ SPELLINGS: dict[str, Spelling] = {
     "ne": _one("setp.ne.{t}", "setp.neu.{t}"),
     "mad": _one("mad.lo.{t}"),
     "mul_high": _one("mul.hi.{t}"),
+    "mul_high_64": _one("mul.hi.{t}"),
+    "quotient": _one("div.{t}"),
+    "remainder": _one("rem.{t}"),
     "floor_div": _flooring("div"),
     "floor_mod": _flooring("rem"),
     "and": _one("and.{b}"),
@@ -175,6 +180,10 @@ SPELLINGS: dict[str, Spelling] = {
     "shl": _shift("shl"),
     "shr": _shift("shr"),
     "popcount": _popcount,
+    "leading_zeros": _one("clz.b32"),
+    "reverse_bits": _one("brev.b32"),
+    "increment": lambda *_: "setp.ge.u32 p0, $1, $2; add.u32 w0, $1, 1; selp.b32 $0, 0, w0, p0;",
+    "decrement": lambda *_: "add.u32 w0, $1, -1; min.u32 $0, w0, $2;",
     "prmt": _one("prmt.b32"),
     "perm": _amd_permute,
     "address": _address,
@@ -182,7 +191,14 @@ SPELLINGS: dict[str, Spelling] = {
     "sqrt": _one("sqrt.rn.{t}"),
     "fma": _one("fma.rn.{t}"),
     "half_fma": _one("fma.rn.{t}"),
-    "add_flushing": _one("add.rn.ftz.{t}"),
+    "fma_up": _one("fma.rp.{t}"),
+    "fma_down": _one("fma.rm.{t}"),
+    "fma_toward_zero": _one("fma.rz.{t}"),
+    **{f"{name}_flushing": _one(f"{name}.rn.ftz.f32") for name in ("add", "sub", "mul", "fma")},
+    **{
+        f"fast_{name}": _one(f"{_ESTIMATES.get(name, name)}.approx.ftz.f32")
+        for name in ops.ESTIMATES
+    },
     "floor": _one("cvt.rmi.{t}.{t}"),
     "ceil": _one("cvt.rpi.{t}.{t}"),
     "trunc": _one("cvt.rzi.{t}.{t}"),

@@ -135,7 +135,7 @@ def atomic_update(builder: Any, variant: Any, old: Any, operand: Any) -> Any:
 
 SOURCES = (
     *("engine/arithmetic.py", "engine/rows.py", "engine/state.py"),
-    *("ir/ops.py", "ir/meanings.py", "ir/conversions.py", "ir/types.py"),
+    *("ir/ops.py", "ir/meanings.py", "ir/directed.py", "ir/conversions.py", "ir/types.py"),
 )
 
 

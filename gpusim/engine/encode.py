@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpusim.engine import state
 from gpusim.engine.arithmetic import update_number, variant_number
+from gpusim.engine.combining import COMBINATIONS
 from gpusim.engine.lane_ops import SHUFFLE_MODES
 from gpusim.engine.state import CHUNK, CHUNK_BYTES, IN_REGISTERS, IN_TABLES, Code
 from gpusim.ir import ops
@@ -30,11 +31,11 @@ _KINDS = {
     "converge": state.CONVERGE,
     "print": state.PRINT,
     "note": state.NOTHING,
-    "vote": state.VOTE,
+    **dict.fromkeys(("vote", "combine"), state.VOTE),
     **dict.fromkeys(("shuffle", "permute", "dpp"), state.SHUFFLE),
     **dict.fromkeys(("sync_warp", "fence", "async_commit", "async_wait"), state.NOTHING),
 }
-_VOTES = {"ballot": state.BALLOT, "any": state.ANY, "all": state.ALL}
+_VOTES = {"ballot": state.BALLOT, "any": state.ANY, "all": state.ALL, **COMBINATIONS}
 _SPACES = {"global": state.GLOBAL_SPACE, "shared": state.SHARED_SPACE, "local": state.LOCAL_SPACE}
 _MOVES = {
     "load": state.LOAD,
@@ -145,7 +146,7 @@ class _Encoder:
         fields = {"kind": _KINDS[each.op]}
         if fields["kind"] == state.SHUFFLE:
             fields["mode"] = SHUFFLE_MODES.get(each.detail, state.PERMUTE)
-        elif each.op == "vote":
+        elif fields["kind"] == state.VOTE:
             fields["mode"] = _VOTES[each.detail]
         elif each.op in ("jump", "converge"):
             fields["loops"] = each.detail or 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.engine import rows
+from gpusim.engine import combining, rows
 from gpusim.engine.state import (
     ALL,
     ANY,
@@ -123,6 +123,9 @@ def find_true(engine: Engine, code: Code) -> int:
 @compiled
 def vote(engine: Engine, code: Code) -> None:
     find_true(engine, code)
+    if code.mode > ALL:
+        combining.combine(engine, code)
+        return
     chunks = engine.chunks
     while chunks:
         chunk = lowest_bit(chunks)

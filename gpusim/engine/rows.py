@@ -44,6 +44,11 @@ def fill(builder: Any, address: Any, word: Any, lanes: Any) -> None:
 
 
 @emitted
+def store_words(builder: Any, address: Any, words: Any, lanes: Any) -> None:
+    store_active(load_chunk(builder, words), address, lanes)
+
+
+@emitted
 def copy(builder: Any, destination: Any, source: Any) -> None:
     load_chunk(builder, source).store(destination)
 

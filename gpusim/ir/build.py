@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeGuard
 
@@ -97,6 +97,15 @@ class Builder:
         if isinstance(value, Constant):
             return constant(dtype, value.bits)
         return self.compute("move", value, dtype=dtype)
+
+    def regroup(self, values: Sequence[Value], dtype: DType) -> list[Value]:
+        """The same bytes as values of `dtype`. The first of several is in the low bits."""
+        parts = [self.view(value, types.UNSIGNED[value.dtype.itemsize]) for value in values]
+        while parts[0].dtype.itemsize < dtype.itemsize:
+            parts = [self.compute("pack", *parts[i : i + 2]) for i in range(0, len(parts), 2)]
+        while parts[0].dtype.itemsize > dtype.itemsize:
+            parts = [self.compute(half, p) for p in parts for half in ("low_half", "high_half")]
+        return [self.view(part, dtype) for part in parts]
 
     def negate(self, truth: Value) -> Value:
         return self.compute("xor", truth, TRUE)

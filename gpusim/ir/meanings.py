@@ -40,6 +40,14 @@ def multiply_high(a: Array, b: Array) -> Array:
     return (a.astype(wide) * b.astype(wide) >> 32).astype(a.dtype)
 
 
+def multiply_high_64(a: Array, b: Array) -> Array:
+    x, y, low = _unsigned(a), _unsigned(b), 0xFFFFFFFF
+    middle = (x >> 32) * (y & low) + ((x & low) * (y & low) >> 32)
+    carried = (x & low) * (y >> 32) + (middle & low)
+    high = ((x >> 32) * (y >> 32) + (middle >> 32) + (carried >> 32)).view(a.dtype)
+    return high - (a >> 63 & b) - (b >> 63 & a) if a.dtype.kind == "i" else high
+
+
 def floor_divide(a: Array, b: Array) -> Array:
     """Python's `//`. A separate check reports a zero divisor."""
     b = np.where(b == 0, 1, b)
@@ -55,6 +63,18 @@ def floor_divide(a: Array, b: Array) -> Array:
 
 def floor_modulo(a: Array, b: Array) -> Array:
     return a - floor_divide(a, b) * b
+
+
+def quotient(a: Array, b: Array) -> Array:
+    """C's `/`. On the card a zero divisor gives all ones, here and in the remainder."""
+    if a.dtype.kind == "u":
+        return np.where(b == 0, ~b, floor_divide(a, b))
+    magnitude = floor_divide(_unsigned(absolute(a)), _unsigned(absolute(b))).view(a.dtype)
+    return np.where(b == 0, ~b, np.where((a ^ b) < 0, -magnitude, magnitude))
+
+
+def remainder(a: Array, b: Array) -> Array:
+    return np.where(b == 0, ~b, a - quotient(a, b) * b)
 
 
 def _extreme(a: Array, b: Array, a_wins: Array, zeros: Array) -> Array:
@@ -78,22 +98,26 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
     return a.intrinsic("fma", b, c)
 
 
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what it lost."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
 def half_multiply_add(a: Array, b: Array, c: Array) -> Array:
     """In float64, where the product is exact, keeping what the sum loses as a sticky bit."""
-    product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
-    total = product + addend
-    from_addend = total - product
-    return round_to_odd(total, (product - (total - from_addend)) + (addend - from_addend))
+    return round_to_odd(*two_sum(a.astype(F64) * b.astype(F64), c.astype(F64)))
 
 
-def add_flushing(a: Array, b: Array) -> Array:
-    """The float32 addition of global atomics, which takes subnormals as zero."""
+def flushing(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A float32 operation that takes subnormal operands and results as zero."""
 
     def flush(x: Array) -> Array:
         bits = x.view(U32)
         return np.where(bits & 0x7F800000 == 0, bits & 0x80000000, bits).view(F32)
 
-    return flush(flush(a) + flush(b))
+    return lambda *operands: flush(function(*map(flush, operands)))
 
 
 def library(name: str) -> Callable[..., Array]:
@@ -112,6 +136,26 @@ def reciprocal_square_root(x: Array) -> Array:
 
 def population_count(x: Array) -> Array:
     return np.bitwise_count(_unsigned(x)).astype(x.dtype)
+
+
+def leading_zeros(x: Array) -> Array:
+    for distance in (1, 2, 4, 8, 16):
+        x = x | x >> distance
+    return population_count(~x)
+
+
+def reverse_bits(x: Array) -> Array:
+    for distance, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F), (8, 0x00FF00FF)):
+        x = x >> distance & mask | (x & mask) << distance
+    return x >> 16 | x << 16
+
+
+def wrapping_increment(x: Array, limit: Array) -> Array:
+    return np.where(x >= limit, 0, x + 1)
+
+
+def wrapping_decrement(x: Array, limit: Array) -> Array:
+    return np.where((x == 0) | (x > limit), limit, x - 1)
 
 
 def pack(low: Array, high: Array) -> Array:

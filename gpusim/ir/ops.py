@@ -10,10 +10,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpusim.ir import conversions, meanings
+from gpusim.ir import conversions, directed, meanings
 from gpusim.ir.conversions import Array
 from gpusim.ir.costs import Cost
 from gpusim.ir.types import (
@@ -63,6 +64,10 @@ def _library(name: str, operands: int = 1, cost: Cost = Cost.LIBRARY) -> Op:
     return Op(meanings.library(name), signatures, cost, folds=False, approximate=name != "fmod")
 
 
+def _flushing(meaning: Callable[..., Array], operands: int, **traits: Any) -> Op:
+    return Op(meanings.flushing(meaning), _same(operands, (F32,)), **traits)
+
+
 _REALS = HALVES + WIDE_FLOATS
 _NUMBERS = WIDE_INTEGERS + _REALS
 _LOGICAL = (*WIDE_INTEGERS, BOOL)
@@ -74,6 +79,14 @@ LIBRARY_FUNCTIONS = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("asinh", "acosh", "atanh"),
 )
+
+ESTIMATES: dict[str, Callable[..., Array]] = {
+    **{name: meanings.library(name) for name in ("exp2", "log2", "sin", "cos")},
+    "reciprocal": lambda x: 1.0 / x,
+    "sqrt": np.sqrt,
+    "rsqrt": meanings.reciprocal_square_root,
+}
+"""What the special-function unit computes in one trip, in float32 and with no subnormals."""
 
 ARITHMETIC: dict[str, Op] = {
     "add": Op(operator.add, _same(2, _NUMBERS), commutative=True, signless=True),
@@ -90,6 +103,9 @@ ARITHMETIC: dict[str, Op] = {
     # Integers
     "mad": Op(lambda a, b, c: a * b + c, _same(3, WIDE_INTEGERS), Cost.MULTIPLY, signless=True),
     "mul_high": Op(meanings.multiply_high, _same(2, (I32, U32)), Cost.MULTIPLY, commutative=True),
+    "mul_high_64": Op(meanings.multiply_high_64, _same(2, (I64, U64)), Cost.MULTIPLY),
+    "quotient": Op(meanings.quotient, _same(2, WIDE_INTEGERS), Cost.DIVIDE_INTEGER),
+    "remainder": Op(meanings.remainder, _same(2, WIDE_INTEGERS), Cost.DIVIDE_INTEGER),
     "floor_div": Op(meanings.floor_divide, _same(2, WIDE_INTEGERS), Cost.DIVIDE_INTEGER),
     "floor_mod": Op(meanings.floor_modulo, _same(2, WIDE_INTEGERS), Cost.DIVIDE_INTEGER),
     "and": Op(operator.and_, _same(2, _LOGICAL), commutative=True, signless=True),
@@ -98,6 +114,10 @@ ARITHMETIC: dict[str, Op] = {
     "shl": Op(meanings.shift_left, _same(2, WIDE_INTEGERS), signless=True),
     "shr": Op(meanings.shift_right, _same(2, WIDE_INTEGERS)),
     "popcount": Op(meanings.population_count, _same(1, WIDE_INTEGERS), Cost.SPECIAL, signless=True),
+    "leading_zeros": Op(meanings.leading_zeros, _same(1, (U32,)), Cost.SPECIAL),
+    "reverse_bits": Op(meanings.reverse_bits, _same(1, (U32,)), Cost.SPECIAL),
+    "increment": Op(meanings.wrapping_increment, _same(2, (U32,))),
+    "decrement": Op(meanings.wrapping_decrement, _same(2, (U32,))),
     "prmt": Op(meanings.permute_bytes, _same(3, (U32,))),
     "perm": Op(meanings.permute_bytes_amd, _same(3, (U32,))),
     # base + index * scale. Wherever the address is used, a 32-bit index is within 2**30 of zero.
@@ -111,7 +131,17 @@ ARITHMETIC: dict[str, Op] = {
     "sqrt": Op(np.sqrt, _same(1, WIDE_FLOATS), Cost.DIVIDE_FLOAT),
     "fma": Op(meanings.fused_multiply_add, _same(3, WIDE_FLOATS), folds=False),
     "half_fma": Op(meanings.half_multiply_add, _same(3, HALVES)),
-    "add_flushing": Op(meanings.add_flushing, _same(2, (F32,)), commutative=True),
+    "fma_up": Op(directed.up, _same(3, WIDE_FLOATS), folds=False),
+    "fma_down": Op(directed.down, _same(3, WIDE_FLOATS), folds=False),
+    "fma_toward_zero": Op(directed.toward_zero, _same(3, WIDE_FLOATS), folds=False),
+    "add_flushing": _flushing(operator.add, 2, commutative=True),  # global atomics add so
+    "sub_flushing": _flushing(operator.sub, 2),
+    "mul_flushing": _flushing(operator.mul, 2, commutative=True),
+    "fma_flushing": _flushing(meanings.fused_multiply_add, 3, folds=False),
+    **{
+        f"fast_{name}": _flushing(meaning, 1, cost=Cost.SPECIAL, folds=False, approximate=True)
+        for name, meaning in ESTIMATES.items()
+    },
     "floor": Op(np.floor, _same(1, WIDE_FLOATS), Cost.CONVERT),
     "ceil": Op(np.ceil, _same(1, WIDE_FLOATS), Cost.CONVERT),
     "trunc": Op(np.trunc, _same(1, WIDE_FLOATS), Cost.CONVERT),
@@ -178,6 +208,10 @@ ACTIONS: dict[str, Action] = {
     "dpp": Action(Cost.INTEGER, removable=True, convergent=True),
     # (bool) -> a mask as wide as the warp, or a bool. Detail: "ballot", "any" or "all".
     "vote": Action(Cost.VOTE, removable=True, convergent=True),
+    # (uint32, uint32 mask of lanes) -> uint32, over the active lanes in the mask. Detail: "add",
+    # "min", "max", "and", "or", "xor", or "match" for the mask of those with this lane's value.
+    # "count", just after a barrier, gives the block's threads whose value is not zero.
+    "combine": Action(Cost.SHUFFLE, removable=True, convergent=True),
     "barrier": Action(Cost.BARRIER, convergent=True),
     "sync_warp": Action(Cost.BRANCH, convergent=True),
     "fence": Action(Cost.FENCE),
@@ -189,6 +223,7 @@ ACTIONS: dict[str, Action] = {
 ATOMIC_UPDATES: dict[str, tuple[DType, ...]] = {
     "add": _NUMBERS,
     "add_flushing": (F32,),
+    **dict.fromkeys(("increment", "decrement"), (U32,)),
     "min": WIDE_INTEGERS + WIDE_FLOATS,
     "max": WIDE_INTEGERS + WIDE_FLOATS,
     **dict.fromkeys(("and", "or", "xor"), WIDE_INTEGERS),

@@ -33,6 +33,8 @@ ALL = INTEGERS | FLOATS | {BOOL}
 UNSIGNED: dict[int, DType] = {1: U8, 2: U16, 4: U32, 8: U64}
 """The unsigned integer of each size in bytes."""
 
+SIGNED: dict[int, DType] = {1: I8, 2: I16, 4: I32, 8: I64}
+
 LIMITS: dict[DType, tuple[int, int]] = {
     **{dtype: (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) for dtype in INTEGERS},
     BOOL: (0, 1),

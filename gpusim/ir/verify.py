@@ -13,6 +13,7 @@ _SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.ite
     "permute": frozenset({(U32, I32, U32, U32)}),
     "dpp": frozenset({(U32, I32, U32, U32)}),
     "vote": frozenset({(BOOL, BOOL), (BOOL, U32), (BOOL, U64)}),
+    "combine": frozenset({(U32, U32, U32)}),
     "check": frozenset({(BOOL,)}),
 }
 

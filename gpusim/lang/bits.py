@@ -17,30 +17,8 @@ from gpusim.lang.scalar import Scalar
 from gpusim.lang.tracer import current
 
 
-def pack_values(values: list[Value]) -> Value:
-    """Values of one size as one unsigned integer, the first in the low bits."""
-    tracer = current()
-    parts = [tracer.view(value, types.UNSIGNED[value.dtype.itemsize]) for value in values]
-    while len(parts) > 1:
-        parts = [tracer.compute("pack", *parts[i : i + 2]) for i in range(0, len(parts), 2)]
-    return parts[0]
-
-
-def unpack_value(value: Value, dtype: types.DType) -> list[Value]:
-    tracer = current()
-    parts = [tracer.view(value, types.UNSIGNED[value.dtype.itemsize])]
-    while parts[0].dtype.itemsize > dtype.itemsize:
-        parts = [tracer.compute(half, part) for part in parts for half in ("low_half", "high_half")]
-    return [tracer.view(part, dtype) for part in parts]
-
-
 def regroup(values: list[Value], dtype: types.DType) -> list[Value]:
-    """The same bytes as values of `dtype`."""
-    group = dtype.itemsize // values[0].dtype.itemsize
-    if group <= 1:
-        return [part for value in values for part in unpack_value(value, dtype)]
-    words = (pack_values(values[i : i + group]) for i in range(0, len(values), group))
-    return [current().view(word, dtype) for word in words]
+    return current().regroup(values, dtype)
 
 
 def pack(scalars: Iterable[Any], dtype: Any = np.uint32) -> Any:
@@ -60,7 +38,7 @@ def unpack(value: Any, dtype: Any) -> tuple[Any, ...]:
     whole, dtype = promotion.alone(value), promotion.as_dtype(dtype)
     if dtype.itemsize > whole.dtype.itemsize:
         raise CompileError(f"a {whole.dtype} cannot be unpacked into the wider {dtype}")
-    return tuple(map(Scalar, unpack_value(whole, dtype)))
+    return tuple(map(Scalar, regroup([whole], dtype)))
 
 
 def word(x: Any) -> Value:

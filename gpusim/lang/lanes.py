@@ -26,7 +26,7 @@ def by_words(move: Callable[..., Value], *given: Any) -> Any:
     dtype = first.dtype
     values = [first, *(promotion.stored(x, dtype, "the value moved") for x in given[1:])]
     if dtype.itemsize >= 4:
-        columns = zip(*(bits.unpack_value(value, U32) for value in values), strict=True)
+        columns = zip(*(bits.regroup([value], U32) for value in values), strict=True)
         return Scalar(bits.regroup([move(*column) for column in columns], dtype)[0])
     narrow = UNSIGNED[dtype.itemsize]
     moved = move(*(tracer.convert(tracer.view(value, narrow), U32) for value in values))
