@@ -1,7 +1,7 @@
 """The PTX of loads, stores and atomics.
 
-The assembler merges and drops plain accesses. Shared ones spelt `volatile` and global ones spelt
-`relaxed` reach the card as written. A snippet's operands are the address, the guard if there is
+The assembler merges and drops plain accesses. Shared ones spelt `volatile` reach the card as
+written, and so do global ones spelt `relaxed`, unless the plan finds them mergeable. A snippet's operands are the address, the guard if there is
 one, and the data.
 """
 
@@ -71,6 +71,11 @@ def is_routine(access: Access, dtype: DType) -> bool:
     if access.mode in ("exchange", "cas"):
         return dtype.itemsize < 4
     return access.mode in ("min", "max") and dtype in WIDE_FLOATS
+
+
+def is_one_atomic(access: Access, dtype: DType) -> bool:
+    """Whether the card counts a global atomic as just that. The assembler loops on 16-bit adds."""
+    return not (access.mode in ("load", "store") or dtype in HALVES or is_routine(access, dtype))
 
 
 def atomic(access: Access, dtype: DType, operands: Operands) -> str:

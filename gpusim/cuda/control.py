@@ -3,7 +3,8 @@
 Each lane has a variable that names its next block, and the warp passes the blocks in order. The
 threads that want a nest take a ballot and branch into it; the rest wait at the next ballot. So
 every mask comes from the source's structure, and none from how the card happened to schedule.
-Where a thread is in a block that one of its lanes does not want, that lane is predicated off.
+Where a thread is in a block that one of its lanes does not want, that lane is predicated off. A
+block that is uniform needs neither ballot nor predicates.
 
 A lane that spins in a polling loop gives way instead: the warp goes on to the end, and then
 passes all the blocks again.
@@ -72,6 +73,7 @@ class KernelWriter:
         # The threads that reach the code being written, and where their lanes may be bound.
         self.threads: Register = WHOLE_WARP
         self.bound = {0}
+        self.uniform = set() if shape.threads % shape.warp_size else plan.uniform
 
     def write(self) -> None:
         plan, builder = self.plan, self.builder
@@ -128,7 +130,8 @@ class KernelWriter:
         return reduce(self.builder.or_, conditions)
 
     def _carries_idle_lanes(self, position: int) -> bool:
-        return self.shape.parts > 1 or self.plan.needs_whole_warp(position)
+        together = self.shape.parts > 1 or self.plan.needs_whole_warp(position)
+        return together and position not in self.uniform
 
     def _open_nest(self, position: int) -> None:
         plan, ptx, builder = self.plan, self.ptx, self.builder
@@ -136,14 +139,15 @@ class KernelWriter:
         nest = _Nest(position, plan.nest_ends[position], self.threads, self.bound - {position})
         self.nests.append(nest)
         is_idle = not block.instrs and nest.last == position
+        needs_no_vote = not nest.passing or position in self.uniform
+        if needs_no_vote and position and position - 1 not in self.uniform and not is_idle:
+            ptx.reconverge(self.threads)
         if not nest.passing:
-            if position and not is_idle:
-                ptx.reconverge(self.threads)
             return
         enters = self._either(self._at(position))
-        if plan.needs_whole_warp(position):
+        if not needs_no_vote and plan.needs_whole_warp(position):
             enters = ptx.both(ptx.any(enters, self.threads), self._no_spinners(position))
-        elif not is_idle:
+        elif not needs_no_vote and not is_idle:
             self.threads = ptx.ballot(enters, self.threads)
         inside, nest.after = (builder.append_basic_block(name) for name in ("nest", "after"))
         builder.cbranch(enters, inside, nest.after)
@@ -171,16 +175,16 @@ class KernelWriter:
         variable = self.ptx.variable(WORD)
         self.builder.store(self.threads, variable)
         self.loops[header] = _Loop(self._begin("loop"), variable)
-        if not self.plan.needs_whole_warp(header):
+        if not self.plan.needs_whole_warp(header) and header not in self.uniform:
             self.threads = self.builder.load(variable)
         if self._carries_idle_lanes(header):
             self.bound.add(_ELSEWHERE)
 
     def _close_loop(self, header: int) -> None:
         loop, again = self.loops.pop(header), self._either(self._at(header))
-        if self.plan.needs_whole_warp(header):
+        if header not in self.uniform and self.plan.needs_whole_warp(header):
             again = self.ptx.any(again, self.threads)
-        else:
+        elif header not in self.uniform:
             self.builder.store(self.ptx.ballot(again, self.threads), loop.threads)
         self._repeat_if(again, loop.top)
         self.bound.discard(header)

@@ -112,6 +112,8 @@ class Writer:
         if op == "undefined":
             return [register_type(instr.results[0].dtype)(0)]
         if op in ("load", "store"):
+            if instr in self.plan.mergeable:
+                self.ptx.reconverge(lanes.threads)  # costs nothing, and no access crosses it
             address, guard, *data = args
             guard = self.ptx.both(active, guard)
             operands = Operands(instr.detail, len(instr.results), guard is not ALWAYS, len(data))

@@ -6,8 +6,12 @@ wholly inside one another or apart, and a loop is its header's nest.
 
 from __future__ import annotations
 
+from collections import Counter
+from functools import cached_property
 from itertools import accumulate
 
+from gpusim.cuda.influence import Influence
+from gpusim.ir import ops
 from gpusim.ir.nodes import Function, Instr, Value
 from gpusim.lower.dead_code import counted
 from gpusim.lower.graph import Block, Graph, from_structured, loops
@@ -51,6 +55,19 @@ def _uses(block: Block) -> list[Value]:
     return [*used, *block.args, *filter(None, [block.condition])]
 
 
+def _definitions(block: Block) -> list[Value]:
+    return [*block.params, *(result for instr in block.instrs for result in instr.results)]
+
+
+def _differs_by_lane(instr: Instr) -> bool:
+    """Even with the same operands in every lane."""
+    if instr.op == "identity":
+        return not instr.detail.startswith(("block", "grid", "warp"))
+    if instr.op == "load":
+        return bool(instr.detail.space == "local")
+    return instr.op not in ops.ARITHMETIC and instr.op != "undefined"
+
+
 class Plan:
     """Blocks are known by their positions. That of a lane that has exited is `done`."""
 
@@ -81,6 +98,44 @@ class Plan:
                 ends[open_nests.pop()] = index - 1
             open_nests.append(index)
         return ends
+
+    @cached_property
+    def mergeable(self) -> set[Instr]:
+        """The global accesses that the assembler might merge with another, or drop.
+
+        Those are the ones that repeat an address, if only from trip to trip, and those beside a
+        vector, whose alignment tells it that narrower ones can be joined.
+        """
+        accesses = [
+            (position, instr)
+            for position, block in enumerate(self.graph)
+            for instr in block.instrs
+            if instr.op in ("load", "store") and instr.detail.space == "global"
+        ]
+        sizes: dict[frozenset[int], set[int]] = {}
+        for _, instr in accesses:
+            sizes.setdefault(instr.detail.buffers, set()).add(instr.detail.size)
+        uses = Counter((instr.args[0], instr.detail.offset) for _, instr in accesses)
+        born = {value: at for at, block in enumerate(self.graph) for value in _definitions(block)}
+        headers: dict[int, int] = {}  # of each block's innermost loop
+        for header, end in sorted(self.loop_ends.items()):
+            headers |= dict.fromkeys(range(header, end + 1), header)
+        return {
+            instr
+            for position, instr in accesses
+            if len(sizes[instr.detail.buffers]) > 1
+            or uses[instr.args[0], instr.detail.offset] > 1
+            or born.get(instr.args[0], 0) < headers.get(position, 0)
+        }
+
+    @cached_property
+    def uniform(self) -> set[int]:
+        """The blocks that either all of a warp's lanes run together, or none."""
+        if self.polling:
+            return set()
+        by_lane = (each for i in self.instructions if _differs_by_lane(i) for each in i.results)
+        varying = Influence(self.graph).of(by_lane)
+        return {index for index, block in enumerate(self.graph) if block not in varying}
 
     def needs_whole_warp(self, first: int) -> bool:
         """Whether threads with no lane in this nest must go through it too, switched off.

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ _INSTALL = 'install the extra with pip install ".[cuda]"'
 
 try:
     _VERSION = metadata.version("numba-cuda")  # Numba's own, older `numba.cuda` will not do
-    from cuda.bindings import driver, nvvm
+    from cuda import pathfinder
+    from cuda.bindings import driver, nvrtc, nvvm
     from cuda.core import Linker, LinkerOptions, ObjectCode
     from numba import cuda
     from numba.cuda import types
@@ -37,6 +38,32 @@ except (ImportError, AttributeError) as error:
     raise NoDeviceError(f"numba-cuda cannot be imported ({error}); {_INSTALL}") from None
 
 Capability = tuple[int, int]
+
+_FILLS = 24  # about a millisecond's worth
+
+
+def part(name: str) -> Any:
+    """A module within numba-cuda, for the simulator to stand in for its GPU."""
+    return import_module(f"numba.cuda.{name}")
+
+
+def compile_cuda(source: str, flags: list[str], instances: list[str]) -> tuple[str | None, str]:
+    """The PTX that NVRTC makes of CUDA C++, or None; and its log."""
+    homes = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
+    options = [*flags, *(f"-I{home}" for home in homes if home), "-default-device"]
+    _, program = nvrtc.nvrtcCreateProgram(os.fsencode(source), b"unit.cu", 0, [], [])
+    try:
+        for name in instances:
+            nvrtc.nvrtcAddNameExpression(program, name.encode())
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
+        texts = []
+        for what in ("PTX", "ProgramLog"):
+            data = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1] or 1)
+            getattr(nvrtc, f"nvrtcGet{what}")(program, data)
+            texts.append(data.rstrip(b"\0").decode(errors="replace"))
+        return texts[0] if status == nvrtc.nvrtcResult.NVRTC_SUCCESS else None, texts[1]
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
 
 
 def compile_ptx(
@@ -128,7 +155,7 @@ class Card:
             "CUDA driver": "{}.{}".format(*divmod(_call(driver.cuDriverGetVersion) // 10, 100)),
             "numba-cuda": _VERSION,
         }
-        self._filler_bytes = 4 * int(device.L2_CACHE_SIZE)
+        self._filler_bytes = 2 * int(device.L2_CACHE_SIZE)
 
     @cached_property
     def _filler(self) -> Any:
@@ -159,7 +186,8 @@ class Card:
             before, after = (_call(driver.cuEventCreate, 0) for _ in range(2))
             for event in (before, after):
                 stack.callback(driver.cuEventDestroy, event)
-            _call(driver.cuMemsetD8Async, self._filler, 0, self._filler_bytes, 0)
+            for _ in range(_FILLS):
+                _call(driver.cuMemsetD8Async, self._filler, 0, self._filler_bytes, 0)
             _call(driver.cuEventRecord, before, 0)
             start()
             _call(driver.cuEventRecord, after, 0)

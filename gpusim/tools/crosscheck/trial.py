@@ -25,6 +25,8 @@ from gpusim.tools.crosscheck.result import Crosscheck, Difference, Output
 from gpusim.tools.crosscheck.tolerance import tolerance_for
 from gpusim.tools.crosscheck.writers import last_writer
 
+_QUIET_SECTORS = 2048  # a block that loaded 6,250 had a fifth more wavefronts on an H100
+
 
 class Trial:
     """Making one runs the simulator, so a kernel that faults or hangs gets no further."""
@@ -32,6 +34,7 @@ class Trial:
     def __init__(
         self, launcher: Launcher, job: Job, function: Function, check: bool, timing: bool
     ) -> None:
+        launcher.require_card()
         self.job, self.function, self.image = job, function, Image(job)
         self.emulated = job.machine.warp_size != 32
         self.after = self.image.data.copy()
@@ -118,20 +121,22 @@ class Trial:
     def _exact_counters(self) -> frozenset[str]:
         """Those that follow from the addresses alone.
 
-        The card's wavefronts include waits for other blocks' accesses, and its compiler makes
-        loops of some atomics.
+        The card counts an atomic's sector again for each lane that repeats an address, unless its
+        compiler has combined them, and that compiler makes other instructions of some atomics. Its
+        wavefronts include waits for other blocks, and for loads that are filling the same banks.
         """
         if self.emulated or not self.dependence.traffic_is_fixed:
             return frozenset()
         atomics = [each for each in self.job.program.instructions if each.op == "atomic"]
-        prefixes = []
-        if not any(i.detail.mode in ("load", "store") for i in atomics):
-            prefixes += ["global_load", "global_store"]
-            if not any(accesses.is_routine(i.detail, i.types[-1]) for i in atomics):
-                prefixes.append("global_atomic")
-        if self.job.blocks == 1 and not any(i.detail.space == "shared" for i in atomics):
-            prefixes.append("shared")
-        return frozenset(name for name in profiler.METRICS if name.startswith(tuple(prefixes)))
+        spaces = {
+            each.space
+            for each in atomics
+            if each.space == "shared" or not accesses.is_one_atomic(each.detail, each.types[-1])
+        }
+        if self.job.blocks > 1 or self.run.counters.global_load_sectors > _QUIET_SECTORS:
+            spaces.add("shared")
+        inexact = (*spaces, "global_atomic_sectors", "bank_conflicts", "cycles")
+        return frozenset(name for name in profiler.METRICS if not name.startswith(inexact))
 
 
 def with_counters(results: Sequence[Crosscheck], files: Sequence[Path]) -> list[Crosscheck]:
