@@ -1,5 +1,6 @@
 """A cycle-level GPU simulator and reference model. Use it as `import gpusim as gs`."""
 
+from gpusim import testing
 from gpusim.driver.counters import Counters
 from gpusim.errors import (
     CompileError,
@@ -12,6 +13,7 @@ from gpusim.errors import (
     NoDeviceError,
     TraceError,
 )
+from gpusim.foreign import from_numba, load_cuda, load_ptx, simulated_numba
 from gpusim.lang import amd, nvidia
 from gpusim.lang.allocation import registers, shared
 from gpusim.lang.bits import byte_perm, pack, unpack
@@ -103,10 +105,13 @@ __all__ = [
     "dynamic",
     "fence",
     "fma",
+    "from_numba",
     "grid_dim",
     "kernel",
     "lane_id",
+    "load_cuda",
     "load_machine",
+    "load_ptx",
     "load_trace",
     "loop",
     "machine",
@@ -120,7 +125,9 @@ __all__ = [
     "shuffle_down",
     "shuffle_up",
     "shuffle_xor",
+    "simulated_numba",
     "sync_warp",
+    "testing",
     "thread_idx",
     "unpack",
     "unroll",

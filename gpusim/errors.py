@@ -98,6 +98,13 @@ class OverLimitError(CompileError, LaunchError):
     """A line of a kernel allocates more than the machine has."""
 
 
+class UnknownNameError(LaunchError, KeyError):
+    """A loaded module has no kernel or variable of that name."""
+
+    def __str__(self) -> str:
+        return printable(self.args[0])
+
+
 class MachineError(LaunchError):
     """A machine is unknown, or its file is not valid."""
 

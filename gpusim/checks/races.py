@@ -26,7 +26,15 @@ from gpusim.checks.subject import (
     Step,
     Subject,
 )
-from gpusim.engine.state import GLOBAL_SPACE, UPDATE, Code, Engine, read_word, warp_lanes
+from gpusim.engine.state import (
+    COMPARE_SWAP,
+    GLOBAL_SPACE,
+    UPDATE,
+    Code,
+    Engine,
+    read_word,
+    warp_lanes,
+)
 from gpusim.engine.transfers import DATA
 from gpusim.engine.watchers import Watcher
 from gpusim.lower.program import ALLOCATION_SHIFT
@@ -173,7 +181,7 @@ def _access(judge: Judge, block: Block, code: Code) -> None:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         history.thread, history.effects = first + lane, effects
-        if effects & ATOMIC and engine.access_refused >> lane & 1:
+        if code.mode == COMPARE_SWAP and engine.access_refused >> lane & 1:
             history.effects = ATOMIC | READS
         for byte in range(0, total, size):
             address = pieces.address(engine, code, lane, byte)

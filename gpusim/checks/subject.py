@@ -54,7 +54,8 @@ class Span:
 
 def _effects(each: Instruction) -> int:
     if each.op != "atomic":
-        return READS if each.op.startswith("load") else WRITES
+        is_volatile = each.detail.mode == "volatile"
+        return (READS if each.op.startswith("load") else WRITES) | ATOMIC * is_volatile
     return ATOMIC | {"load": READS, "store": WRITES}.get(each.detail.mode, READS | WRITES)
 
 

@@ -154,7 +154,9 @@ def _vote(shadows: Shadows, code: Code, flow: Flow, warp: int) -> None:
             bits, origin = bits | as_int(source != 0) << lane, origin or source
             is_true = read_word(engine, code, 0, first + lane) != 0
             is_settled |= not source and is_true == (code.mode == state.ANY)
-    if code.mode != state.BALLOT:
+    if code.mode > state.ALL:
+        bits = -as_int(bits != 0)
+    elif code.mode != state.BALLOT:
         bits = as_int(bits != 0 and not is_settled)
     for lane in range(engine.warp_size):
         for word in range(code.write_count * (active >> lane & 1)):
@@ -231,7 +233,7 @@ def _atomic(tracker: Tracker, code: Code, flow: Flow, thread: int, address: int)
         bits = old = 0
         if code.space != GLOBAL_SPACE:
             bits, old = _load(shadows, thread, address + 4 * word, size)
-            origin = operand or (0 if code.mode == state.EXCHANGE else old)
+            origin = operand or (old if effects & READS and code.mode != state.EXCHANGE else 0)
             if effects & WRITES:
                 _store(shadows, address + 4 * word, size, _WORD if origin else 0, origin)
         if code.write_count:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpusim.errors import Error, LaunchError
+from gpusim.foreign import simulated_numba
 from gpusim.launch.kernel import Watcher, watching
 from gpusim.launch.run import Run
 from gpusim.machines import load_machine
@@ -31,7 +32,8 @@ def run(
 ) -> Verdict:
     with watching(Watcher(on_run, load_machine(machine) if machine else None)):
         if is_script(target, script_args, settings):
-            return run_script(Path(target), script_args)
+            with simulated_numba():
+                return run_script(Path(target), script_args)
         return _run_entry(target, settings, machine)
 
 

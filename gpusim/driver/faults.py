@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from gpusim.ir import details
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY
 
 Threads = NDArray[np.intp]
+
+_NO_ARRAY = "the address space"
 
 
 def _access(
@@ -67,6 +70,28 @@ def _failed_check(instance: Instance) -> Finding:
     return Finding(report.kind, f"in {_who(instance, threads)}, {message}", (access,), len(threads))
 
 
+def _locate(
+    instance: Instance, space: str, address: int
+) -> tuple[str, int, tuple[int, ...] | None]:
+    """What an address was made from, its bytes from the start of that, and the index there."""
+    job, half = instance.job, 1 << ALLOCATION_SHIFT - 1
+    number = (address + half >> ALLOCATION_SHIFT) - FIRST_ARRAY
+    if space == "global" and 0 <= number < len(job.arrays):
+        given, offset = job.arrays[number], address - instance.placements[number].first
+        index, array = [offset // given.array.itemsize], given.array
+        for extent in array.shape[:0:-1] if array.flags.c_contiguous and array.size else ():
+            index[:1] = divmod(index[0], extent)
+        is_dense = array.flags.c_contiguous and len(index) == max(array.ndim, 1)
+        return given.name, offset, tuple(index) if is_dense else None
+    if space == "global":
+        return _NO_ARRAY, address, None
+    offset = (address + (1 << 31)) % (1 << 32) - (1 << 31)
+    tensors = [each for each in job.tensors if each.space == space == "shared"]
+    if len(tensors) == 1 and not tensors[0].start:
+        return tensors[0].name, offset, (offset // tensors[0].dtype.itemsize,)
+    return f"{space} memory", offset, None
+
+
 def _memory_fault(instance: Instance) -> tuple[Access, str, int]:
     """The access, the words for it, and its byte offset from its array's first element."""
     engine = instance.engine
@@ -77,13 +102,10 @@ def _memory_fault(instance: Instance) -> tuple[Access, str, int]:
         else None
     )
     access = _access(instance, engine.pc, engine.fault_thread, element)
-    number = (engine.fault_address >> ALLOCATION_SHIFT) - FIRST_ARRAY
-    offset = engine.fault_address % (1 << ALLOCATION_SHIFT)
-    place = f"{instruction.space} memory"
-    if 0 <= number < len(instance.placements):
-        offset = engine.fault_address - instance.placements[number].first
-        place = instance.job.arrays[number].name
-    target = f" of {name_element(access)}" if element else ""
+    place, offset, index = _locate(instance, instruction.space, engine.fault_address)
+    if element is None and index is not None:
+        access = replace(access, tensor=place, element=index)
+    target = f" of {name_element(access)}" if access.tensor else ""
     who = _who(instance, np.array([engine.fault_thread]))
     what = (
         f"in {who}, a {instruction.size}-byte access{target} is at byte offset {offset} of {place}"
@@ -93,7 +115,10 @@ def _memory_fault(instance: Instance) -> tuple[Access, str, int]:
 
 def _out_of_bounds(instance: Instance) -> Finding:
     access, what, _ = _memory_fault(instance)
-    return Finding("out-of-bounds", f"{what}, which is outside it; test the index first", (access,))
+    cause = "which is outside it; test the index first"
+    if _NO_ARRAY in what:
+        cause = "and in none of the launch's arrays: the pointer is null or stray"
+    return Finding("out-of-bounds", f"{what}, {cause}", (access,))
 
 
 def _misaligned(instance: Instance) -> Finding:

@@ -18,7 +18,6 @@ from gpusim.engine import state
 from gpusim.errors import Finding, Frame, LaunchError, Stack
 from gpusim.ir.ops import ARITHMETIC
 from gpusim.ir.types import U32
-from gpusim.layout import Layout
 from gpusim.lower.program import Instruction, Operand
 from gpusim.timing.result import Issues
 from gpusim.trace import shared
@@ -82,9 +81,12 @@ class Recording:
         buffers = [array_buffer(self.instance, index) for index in range(len(job.arrays))]
         if noted:
             buffers += noted.shared
-        elif job.program.shared_bytes:
-            words = Layout(-(-job.program.shared_bytes // 4))
-            buffers.append(Buffer.of("shared", "shared", U32, shared.START, words))
+        else:
+            buffers += [
+                Buffer.of(each.name, "shared", each.dtype, shared.START + each.start, each.layout)
+                for each in job.tensors
+                if each.space == "shared"
+            ]
         seen: Counter[str] = Counter()
         for index, buffer in enumerate(buffers):
             seen[buffer.name] += 1
@@ -146,6 +148,7 @@ class Recording:
             buffers=self._buffers(noted),
             executed=executed if self.faulted else len(log.rows),
             complete=not (self.faulted or self.recorder.stopped),
+            full=self.recorder.stopped,
             faults=faults,
             stall_reasons=self.issues.reasons if self.issues else (),
             sources={f: [line.rstrip() for line in linecache.getlines(f)] for f in sorted(files)},

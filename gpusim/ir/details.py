@@ -52,6 +52,14 @@ class Report:
 
 @dataclass(frozen=True)
 class Access:
+    """A load or store that comes from PTX may have a mode of its own:
+
+    - "volatile": it is issued as any other, and orders memory as an atomic does;
+    - "invariant": a global load of what the kernel never writes;
+    - "constant": a load through the constant cache, which is not counted;
+    - "mergeable": a shared access that may be joined with its neighbours.
+    """
+
     space: str  # "global", "shared" or "local"
     size: int  # bytes for each lane
     element: Element

@@ -84,6 +84,10 @@ class Instr:
     def signature(self) -> tuple[DType, ...]:
         return tuple(value.dtype for value in self.args + self.results)
 
+    @property
+    def is_atomic(self) -> bool:
+        return self.op == "atomic" or getattr(self.detail, "mode", "") == "volatile"
+
 
 @dataclass(eq=False, slots=True)
 class If:

@@ -52,7 +52,7 @@ def geometry(grid: Any, block: Any, machine: Machine) -> tuple[Dim3, Dim3]:
     return blocks, threads
 
 
-def _checked(name: str, value: Any) -> Any:
+def as_array(name: str, value: Any) -> Any:
     """An array of any library as a NumPy array of the same memory, and anything else as it is."""
     if not isinstance(value, np.ndarray | type) and hasattr(value, "__dlpack__"):
         try:
@@ -61,6 +61,11 @@ def _checked(name: str, value: Any) -> Any:
             raise LaunchError(
                 f"{name} cannot be shared as an array in host memory: {error}"
             ) from error
+    return value
+
+
+def _checked(name: str, value: Any) -> Any:
+    value = as_array(name, value)
     if isinstance(value, np.ndarray) and (fault := array_fault(value)):
         raise LaunchError(f"{name} {fault}")
     if isinstance(value, np.generic) and value.dtype not in types.ALL:
@@ -70,7 +75,7 @@ def _checked(name: str, value: Any) -> Any:
     return np.asarray(value) if isinstance(value, np.ndarray) else value
 
 
-def bind(
+def match(
     name: str, signature: inspect.Signature, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> inspect.BoundArguments:
     try:
@@ -78,6 +83,13 @@ def bind(
     except TypeError as error:
         raise LaunchError(f"{name}({', '.join(signature.parameters)}): {error}") from None
     bound.apply_defaults()
+    return bound
+
+
+def bind(
+    name: str, signature: inspect.Signature, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> inspect.BoundArguments:
+    bound = match(name, signature, args, keywords)
     for key, value in bound.arguments.items():
         kind = signature.parameters[key].kind
         if kind is inspect.Parameter.VAR_POSITIONAL:

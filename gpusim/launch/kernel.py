@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
-from gpusim.driver.job import BlockTensor, GlobalArray, Job, Selection
-from gpusim.errors import CompileError, KernelError, LaunchError
+from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job, Selection
+from gpusim.errors import CompileError, Finding, KernelError, LaunchError
 from gpusim.ir.details import Access
 from gpusim.ir.listing import fingerprint
 from gpusim.ir.nodes import Function, Instr, Parameter, walk
@@ -47,6 +48,7 @@ class Watcher:
     on_launch: Callable[[Launcher, Job, Function, bool, bool], None] = lambda *launch: None
     # The blocks to record in a launch that asks for none.
     record: Callable[[Job], Selection | None] = lambda job: None
+    on_fault: Callable[[KernelError], None] = lambda error: None
 
 
 _WATCHERS: list[Watcher] = []
@@ -73,11 +75,14 @@ class _Keyed:
     function: Function = field(compare=False)
 
 
-@functools.lru_cache(maxsize=64)
-def _lowered(keyed: _Keyed) -> Program:
-    function = keyed.function
+def lowered(function: Function) -> Program:
     verify(function)
     return lower(from_structured(function), function.shared_bytes, function.local_bytes)
+
+
+@functools.lru_cache(maxsize=64)
+def _lowered(keyed: _Keyed) -> Program:
+    return lowered(keyed.function)
 
 
 def _global_arrays(traced: Traced) -> list[GlobalArray]:
@@ -112,16 +117,41 @@ def _is_const(annotation: Any) -> bool:
     return annotation is Const
 
 
-class Kernel:
+class Kernel(ABC):
     """A function that every thread of a grid runs. Launch it with `kernel[grid, block](...)`."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.code = DeviceCode(function)
-        self.name = function.__name__
-        self.signature = inspect.signature(function)
-        parameters = self.signature.parameters.values()
-        self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
-        functools.update_wrapper(self, function, updated=())
+    name: str
+    file: str  # of its source
+    signature: inspect.Signature
+    runs_on_card = True
+    wording: ClassVar[Mapping[str, str]] = {}  # its language's words for those in a finding
+
+    @abstractmethod
+    def prepare(
+        self,
+        args: tuple[Any, ...],
+        keywords: dict[str, Any],
+        machine: Machine,
+        grid: Dim3,
+        block: Dim3,
+        max_steps: int,
+    ) -> tuple[Job, Function]:
+        """Compile it for these arguments, unless that has been done before."""
+
+    def notes(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], job: Job, function: Function
+    ) -> Noted | None:
+        """Its lines and variables, for a trace."""
+        return None
+
+    def finished(self) -> None:
+        """Called after a launch that had no finding."""
+        return
+
+    def reworded(self, finding: Finding) -> Finding:
+        for ours, theirs in self.wording.items():
+            finding = replace(finding, message=finding.message.replace(ours, theirs))
+        return finding
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
@@ -131,19 +161,56 @@ class Kernel:
             raise CompileError(f"{self.name} is a kernel; to call it from another, use @gs.device")
         raise LaunchError(f"a launch needs a grid and a block: {self.name}[grid, block](...)")
 
-    def __getitem__(self, shape: tuple[Any, Any]) -> Launcher:
+    def __getitem__(self, shape: tuple[Any, ...]) -> Launcher:
         if ACTIVE.get():
             raise CompileError(
                 f"a kernel cannot launch {self.name}; make it @gs.device and call it"
             )
         if not isinstance(shape, tuple) or len(shape) != 2:
             raise LaunchError(f"write {self.name}[grid, block](...), not {self.name}[{shape!r}]")
-        return Launcher(self, *shape)
+        return Launcher(self, shape[0], shape[1])
+
+
+class TracedKernel(Kernel):
+    """One in the kernel language. Every launch traces it again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.code = DeviceCode(function)
+        self.name, self.file = function.__name__, self.code.function.__code__.co_filename
+        self.signature = inspect.signature(function)
+        parameters = self.signature.parameters.values()
+        self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
+        functools.update_wrapper(self, function, updated=())
+
+    def prepare(
+        self,
+        args: tuple[Any, ...],
+        keywords: dict[str, Any],
+        machine: Machine,
+        grid: Dim3,
+        block: Dim3,
+        max_steps: int,
+    ) -> tuple[Job, Function]:
+        bound = arguments.bind(self.name, self.signature, args, keywords)
+        traced = trace(self.code, bound, self.constants, machine, grid, block)
+        program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
+        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(block))
+        bits = traced.parameter_bits
+        job = Job(self.name, program, machine, grid, block, bits, arrays, max_steps, tensors)
+        return job, traced.function
+
+    def notes(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], job: Job, function: Function
+    ) -> Noted | None:
+        bound = arguments.bind(self.name, self.signature, args, keywords)
+        geometry = (job.machine, job.grid, job.block)
+        traced = trace(self.code, bound, self.constants, *geometry, NotingTracer)
+        return recording.noted(traced, function)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
     """Make a function a kernel."""
-    return Kernel(function)
+    return TracedKernel(function)
 
 
 @dataclass(frozen=True)
@@ -153,6 +220,7 @@ class Launcher:
     kernel: Kernel
     grid: Any
     block: Any
+    keywords: Mapping[str, Any] = field(default_factory=dict)  # that come with them
 
     def __call__(
         self,
@@ -174,11 +242,17 @@ class Launcher:
         for watcher in _WATCHERS:
             watcher.on_launch(self, job, function, check, timing)
             blocks = blocks or watcher.record(job)
-        request = Request(blocks, lambda: self.notes(args, keywords, job, function))
+        request = Request(blocks, lambda: self.kernel.notes(args, keywords, job, function))
         execute = self.simulate if backend == "sim" else self._run_on_card
-        run = execute(job, function, check, timing, request)
+        try:
+            run = execute(job, function, check, timing, request)
+        except KernelError as error:
+            for watcher in _WATCHERS:
+                watcher.on_fault(error)
+            raise
         for watcher in _WATCHERS:
             watcher.on_run(run)
+        self.kernel.finished()
         return run
 
     def simulate(
@@ -193,13 +267,8 @@ class Launcher:
 
         request = request or Request()
         outcome = execute(job, timing, check, request.selection)
-        run = Run(
-            job,
-            function,
-            self.kernel.code.function.__code__.co_filename,
-            outcome.tally,
-            outcome.timing,
-        )
+        run = Run(job, function, self.kernel.file, outcome.tally, outcome.timing)
+        outcome.findings[:] = map(self.kernel.reworded, outcome.findings)
         request.deliver(run, job, outcome)
         if outcome.findings:
             raise KernelError(outcome.findings, run)
@@ -212,6 +281,7 @@ class Launcher:
         from gpusim.cuda import backend
         from gpusim.cuda.image import Image
 
+        self.require_card()
         image = Image(job)
         run = self.simulate(image.job_on(image.data.copy()), function, check, timing, request)
         card = backend.open_card()
@@ -219,28 +289,19 @@ class Launcher:
         image.deliver(data)
         return run
 
-    def notes(
-        self, args: tuple[Any, ...], keywords: dict[str, Any], job: Job, function: Function
-    ) -> Noted | None:
-        """Trace the kernel again, for its lines and variables."""
-        kernel = self.kernel
-        bound = arguments.bind(kernel.name, kernel.signature, args, keywords)
-        geometry = (job.machine, job.grid, job.block)
-        traced = trace(kernel.code, bound, kernel.constants, *geometry, NotingTracer)
-        return recording.noted(traced, function)
+    def require_card(self) -> None:
+        if not self.kernel.runs_on_card:
+            raise LaunchError(
+                f"{self.kernel.name} is not in the kernel language; to run it on a GPU, launch it "
+                "with its own tools"
+            )
 
     def prepare(
         self, args: tuple[Any, ...], keywords: dict[str, Any], machine: Machine, max_steps: int
     ) -> tuple[Job, Function]:
-        """Trace the kernel with these arguments, and lower it unless that has been done before."""
         if not isinstance(max_steps, int) or not 0 < max_steps < 1 << 62:
             raise LaunchError(f"max_steps must be a positive integer, not {max_steps!r}")
-        kernel = self.kernel
         grid, block = arguments.geometry(self.grid, self.block, machine)
-        bound = arguments.bind(kernel.name, kernel.signature, args, keywords)
-        traced = trace(kernel.code, bound, kernel.constants, machine, grid, block)
-        program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
-        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(block))
-        bits = traced.parameter_bits
-        job = Job(kernel.name, program, machine, grid, block, bits, arrays, max_steps, tensors)
-        return job, traced.function
+        return self.kernel.prepare(
+            args, {**self.keywords, **keywords}, machine, grid, block, max_steps
+        )

@@ -60,6 +60,6 @@ def counted(graph: Graph) -> set[Instr | Value]:
     """What a GPU compiler would keep. The rest serves checks and prints, or is an unused load."""
     return _reach(
         graph,
-        lambda instr: _has_effect(instr) and instr.op not in _SIMULATOR_ONLY,
+        lambda instr: instr.is_atomic or (_has_effect(instr) and instr.op not in _SIMULATOR_ONLY),
         lambda instr: instr.args,
     )

@@ -6,6 +6,7 @@ from gpusim.lower.allocate import allocate
 from gpusim.lower.assemble import Assembler
 from gpusim.lower.dead_code import counted, remove_dead_code
 from gpusim.lower.graph import Graph
+from gpusim.lower.merge import merge_shared_accesses
 from gpusim.lower.polling import mark_polling
 from gpusim.lower.program import Program
 from gpusim.lower.rewrite import Fuser, Rewriter
@@ -18,7 +19,7 @@ def optimise(graph: Graph) -> Graph:
     graph = remove_dead_code(Rewriter(graph).run())
     if len(graph) > 1:  # with their dead code gone, more branches become selects
         graph = remove_dead_code(Rewriter(graph).run())
-    return hoist_loads(remove_dead_code(Fuser(graph).run()))
+    return hoist_loads(merge_shared_accesses(remove_dead_code(Fuser(graph).run())))
 
 
 def lower(graph: Graph, shared_bytes: int, local_bytes: int) -> Program:

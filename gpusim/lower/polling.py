@@ -48,7 +48,7 @@ def _polls(body: Graph, incoming: dict[Value, list[Value]]) -> bool:
             counts |= is_counter
             pending += incoming[value] + ([] if is_counter else conditions)
         elif value.source and value.source in instrs:
-            if value.source.op == "atomic":
+            if value.source.is_atomic:
                 return True
             address = value.source.args[0] if value.source.op == "load" else value
             rereads |= address.source not in instrs and address not in params

@@ -17,7 +17,7 @@ from gpusim.ir import ops
 from gpusim.ir.build import Builder, all_constant, defined_by, fold, result_bounds, result_type
 from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Constant, Instr, Interval, Value, constant
-from gpusim.ir.types import INTEGERS, DType
+from gpusim.ir.types import I32, I64, INTEGERS, U64, DType
 from gpusim.lower import algebra
 from gpusim.lower.graph import Block, Graph, loops, twin_parameters
 
@@ -228,6 +228,14 @@ def _common_dominator(places: list[_Place]) -> _Place:
     return common
 
 
+def _as_int32(value: Value) -> Value | None:
+    """What a 64-bit integer has been widened from."""
+    if isinstance(value, Constant):
+        return constant(I32, value.bits) if abs(value.number) < 1 << 31 else None
+    widening = defined_by(value, "convert")
+    return widening.args[0] if widening and widening.args[0].dtype == I32 else None
+
+
 class Fuser(Rewriter):
     """The last rewrite: forms integer multiply-adds, and moves constants into memory accesses."""
 
@@ -235,6 +243,11 @@ class Fuser(Rewriter):
         if op == "add" and dtype in INTEGERS:
             for product, addend in (args, args[::-1]):
                 if factors := defined_by(product, "mul"):
+                    narrow = [x for x in map(_as_int32, factors.args) if x and dtype == I64]
+                    if narrow[1:]:
+                        return self.view(
+                            self.compute("address", self.view(addend, U64), *narrow), dtype
+                        )
                     return self.compute("mad", *factors.args, addend)
         return None
 

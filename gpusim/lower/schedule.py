@@ -7,16 +7,17 @@ from gpusim.ir.nodes import Instr
 from gpusim.lower.graph import Graph
 
 _WORDS_IN_FLIGHT = 32  # registers that early loads may occupy
+_UNCHANGING = ("invariant", "constant")
 
 
 def _is_global_load(instr: Instr) -> bool:
-    return instr.op == "load" and instr.detail.space == "global"
+    return instr.op == "load" and instr.detail.space == "global" and not instr.is_atomic
 
 
 def _stops_loads(instr: Instr) -> bool:
-    """Arrays may alias, so no load passes a global store. Nor does one pass a synchronisation."""
+    """No load passes a synchronisation."""
     if instr.op in ("load", "store"):
-        return instr.op == "store" and instr.detail.space == "global"
+        return instr.is_atomic
     return instr.op not in ops.ARITHMETIC and instr.op not in ("check", "identity", "undefined")
 
 
@@ -37,12 +38,17 @@ def hoist_loads(graph: Graph) -> Graph:
     for block in graph:
         ordered: list[Instr] = []
         region: list[Instr] = []
-        words = 0
+        words, has_store = 0, False
         for instr in block.instrs:
+            # Arrays may alias, so only a load of what is never written passes a global store.
+            if has_store and _is_global_load(instr) and instr.detail.mode not in _UNCHANGING:
+                ordered += _hoist(region)
+                region, words, has_store = [], 0, False
             region.append(instr)
+            has_store |= instr.op == "store" and instr.detail.space == "global"
             words += len(instr.results) * _is_global_load(instr)
             if _stops_loads(instr) or words >= _WORDS_IN_FLIGHT:
                 ordered += _hoist(region)
-                region, words = [], 0
+                region, words, has_store = [], 0, False
         block.instrs = ordered + _hoist(region)
     return graph

@@ -150,5 +150,6 @@ class Selector:
         window = () if access.space == "global" else (Operand("constant", WINDOWS[access.space]),)
         result = self._plain(instr, self.words(address) + window + rest)
         result.op, result.detail = op, access
+        result.counted &= access.mode != "constant"
         result.space, result.size, result.offset = access.space, access.size, access.offset
         return result

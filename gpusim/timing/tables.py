@@ -130,6 +130,8 @@ def _memory_price(access: Instruction, machine: Machine) -> _Price:
         kind = _GLOBAL_KINDS[access.op]
         if kind == state.ATOMIC:
             kind = _PLAIN_ATOMICS.get(getattr(access.detail, "mode", ""), kind)
+        elif kind == state.LOAD and getattr(access.detail, "mode", "") == "volatile":
+            kind = state.L2_LOAD
         interval = math.ceil(access.size * machine.warp_size / machine.l1.bytes_per_cycle)
     else:
         kind = state.BANKED

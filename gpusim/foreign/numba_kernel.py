@@ -1,0 +1,247 @@
+"""A `numba.cuda` kernel: Numba compiles it to PTX for the types that it is given, as on a GPU."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from importlib import resources
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpusim.cuda import toolkit
+from gpusim.driver.job import Dim3, Job
+from gpusim.errors import CompileError, Frame, LaunchError
+from gpusim.foreign import numba_device, packing
+from gpusim.foreign.kernel import ForeignKernel
+from gpusim.foreign.module import from_texts
+from gpusim.foreign.numba_device import CAPABILITY, CONTEXT
+from gpusim.foreign.packing import Fields
+from gpusim.ir.nodes import Function
+from gpusim.launch import arguments
+from gpusim.machines import Machine
+
+dispatcher, types = toolkit.part("dispatcher"), toolkit.part("types")
+_errors, _hints = toolkit.part("core.errors"), toolkit.part("args")
+
+
+@functools.lru_cache(maxsize=256)
+def _compile_cuda(source: str | bytes, name: str) -> str:
+    compiled, _ = toolkit.part("cudadrv.nvrtc").compile(source, name, CAPABILITY, lineinfo=True)
+    return str(compiled.code.decode())
+
+
+def _texts(overload: Any) -> Iterator[tuple[str, str]]:
+    """The kernel's PTX, and that of all that it is linked with: half precision is done so."""
+    library, name = overload._codelibrary, overload.py_func.__name__
+    yield from ((text, f"the PTX of {name}") for text in library.get_asm_strs())
+    for file in sorted(library._linking_files, key=lambda each: str(getattr(each, "name", each))):
+        code = toolkit.part("cudadrv.linkable_code").LinkableCode.from_path_or_obj(file)
+        data = code.data.decode() if isinstance(code.data, bytes) else code.data
+        if code.kind == "cu":
+            yield _compile_cuda(data, code.name), f"the PTX of {code.name}"
+        elif isinstance(code, toolkit.part("cudadrv.linkable_code").PTXSource):
+            yield data, code.name
+        else:
+            raise CompileError(f"{name} is linked with {code.name}; only .cu and .ptx can be run")
+    if overload.cooperative:
+        yield (
+            resources.files("gpusim.foreign").joinpath("grid_sync.ptx").read_text(),
+            "grid_sync.ptx",
+        )
+
+
+def _shared_names(function: Callable[..., Any]) -> list[str]:
+    """What the source calls its shared arrays, in order."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, SyntaxError):
+        return []
+    calls = [
+        (node.lineno, ast.unparse(node.targets[0]))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+        if ast.unparse(node.value.func).endswith("shared.array")
+    ]
+    return [name for _, name in sorted(calls)]
+
+
+def _on_host(name: str, value: Any) -> Any:
+    """An array or a record of any kind as a NumPy array of the same memory."""
+    if isinstance(value, np.ndarray):
+        return value if hasattr(value, "mask") else np.asarray(value)
+    if isinstance(value, np.void):
+        return np.ndarray((), value.dtype, value)
+    if interface := getattr(value, "__cuda_array_interface__", None):
+        dtype = getattr(value, "dtype", interface["typestr"])
+        return CONTEXT.view(
+            interface["data"][0],
+            interface["shape"],
+            getattr(value, "strides", interface.get("strides")),
+            dtype,
+        )
+    return arguments.as_array(name, value)
+
+
+def _words(*numbers: int) -> list[Fields]:
+    return [Fields(number.to_bytes(8, "little", signed=True), 8) for number in numbers]
+
+
+class Overload:
+    """Numba's kernel for one list of types, loaded."""
+
+    def __init__(self, overload: Any) -> None:
+        self.numba, function = overload, overload.py_func
+        self.module = from_texts(_texts(overload))
+        self.kernel = self.module[overload.entry_name]
+        self.kernel.name = function.__name__
+        self.names = list(inspect.signature(function).parameters)
+        shared = [each for each in self.kernel.entry.code.variables if each.space == "shared"]
+        shared.sort(key=lambda each: [int(digits) for digits in re.findall(r"\d+", each.name)])
+        names = _shared_names(function)
+        for index, variable in enumerate(shared):
+            variable.name = names[index] if len(names) == len(shared) else f"shared array {index}"
+
+    def parts(self, name: str, kind: Any, value: Any, place: Callable[[Any], Any]) -> list[Fields]:
+        """An argument as Numba's calling convention spreads it. `place` gives an array's memory."""
+        for extension in reversed(self.numba.extensions):
+            kind, value = extension.prepare_args(kind, value, stream=0, retr=[])
+        if isinstance(kind, types.Array | types.Record):
+            array = _on_host(name, place(value))
+            address = packing.pointer(name, array)
+            if isinstance(kind, types.Record):
+                return [address]
+            sizes = _words(*array.shape, *array.strides)
+            return [*_words(0, 0, array.size, array.itemsize), address, *sizes]
+        if isinstance(kind, types.BaseTuple):
+            members = enumerate(zip(kind, value, strict=True))
+            return [p for i, member in members for p in self.parts(f"{name}[{i}]", *member, place)]
+        if isinstance(kind, types.EnumMember):
+            return self.parts(name, kind.dtype, value.value, place)
+        if isinstance(kind, types.CPointer):
+            return [packing.pointer(name, CONTEXT.rest_of_allocation(int(value)))]
+        if isinstance(kind, types.Integer):
+            return [
+                Fields((int(value) % (1 << kind.bitwidth)).to_bytes(kind.bitwidth // 8, "little"))
+            ]
+        if isinstance(kind, types.Complex):
+            return [
+                p
+                for x in (value.real, value.imag)
+                for p in self.parts(name, kind.underlying_float, x, place)
+            ]
+        if not isinstance(kind, types.Float | types.Boolean | types.NPDatetime | types.NPTimedelta):
+            raise LaunchError(f"{name} is a {kind}, which numba.cuda cannot pass to a kernel")
+        return [Fields(np.array(value, toolkit.part("np.numpy_support").as_dtype(kind)).tobytes())]
+
+    def raise_exception(self) -> None:
+        """With `debug=True`, a thread's exception is raised on the host, as Numba raises it."""
+        if not self.numba.debug:
+            return
+        flag = self.module.variable(f"{self.numba.entry_name}__errcode__", np.int32)
+        code, flag[0] = int(flag[0]), 0
+        if code:
+            kind, args, location = self.numba.call_helper.get_exception(code)
+            where = "In function {!r}, file {}, line {}, ".format(*location) if location else ""
+            for name in ("tid", "ctaid"):
+                symbols = (f"{self.numba.entry_name}__{name}{axis}__" for axis in "zyx")
+                where += f"{name}={[int(self.module.variable(each)[0]) for each in symbols]} "
+            raise kind(f"{where.strip()}: {args[0]}" if args else where.strip(), *args[1:])
+
+
+def loaded(overload: Any) -> Overload:
+    if "simulated" not in vars(overload):
+        overload.simulated = Overload(overload)
+    result: Overload = overload.simulated
+    return result
+
+
+def _unhinted(value: Any) -> Any:
+    return value.value if isinstance(value, _hints.ArgHint) else value
+
+
+class NumbaKernel(ForeignKernel):
+    """Arrays are changed in place, as by any other kernel."""
+
+    wording: ClassVar[Mapping[str, str]] = {
+        "gs.barrier()": "cuda.syncthreads()",
+        "gs.sync_warp()": "cuda.syncwarp()",
+        "gs.fence()": "cuda.threadfence()",
+        "gs.atomic_add": "cuda.atomic.add",
+    }
+
+    def __init__(self, kernel: Any) -> None:
+        if inspect.isfunction(kernel):
+            kernel = toolkit.part("decorators").jit(kernel)
+        if not isinstance(kernel, dispatcher.CUDADispatcher) or kernel.targetoptions.get("device"):
+            raise LaunchError(
+                f"from_numba takes a @cuda.jit kernel or its function, not {kernel!r}"
+            )
+        self.dispatcher, self.overloads = kernel, dict[Any, Overload]()
+        self.describe(kernel.py_func)
+
+    def describe(self, function: Callable[..., Any]) -> None:
+        code = function.__code__
+        self.name, self.signature = function.__name__, inspect.signature(function)
+        self.file, self.line = code.co_filename, code.co_firstlineno
+
+    def overload(self, args: tuple[Any, ...]) -> Overload:
+        kernel = self.dispatcher
+        try:
+            kinds = tuple(map(kernel.typeof_pyval, args))
+        except (ValueError, _errors.NumbaError) as error:
+            raise LaunchError(
+                f"Numba has no type for an argument of {self.name}: {error}"
+            ) from None
+        if kinds not in self.overloads:
+            with numba_device.present():
+                self.overloads[kinds] = loaded(self._compile(kinds))
+        return self.overloads[kinds]
+
+    def _compile(self, kinds: tuple[Any, ...]) -> Any:
+        """Apart from the dispatcher's own overloads, which may be in use on a real GPU."""
+        kernel = self.dispatcher
+        if not kernel._can_compile:
+            declared = kernel.nopython_signatures
+            chosen = kernel.typingctx.resolve_overload(kernel.py_func, declared, kinds, {})
+            if chosen is None:
+                raise LaunchError(f"{self.name} is declared for {declared}, and not for {kinds}")
+            kinds = chosen.args
+        try:
+            return dispatcher._Kernel(kernel.py_func, kinds, **kernel.targetoptions)
+        except _errors.NumbaError as error:
+            place = getattr(error, "loc", None)
+            is_known = place is not None and place.line
+            where = Frame(
+                *((place.filename, place.line) if is_known else (self.file, self.line)), ""
+            )
+            cause = re.sub(r"\x1b\[\d+m", "", str(error))
+            raise CompileError(f"Numba could not compile {self.name}: {cause}", (where,)) from error
+
+    def place(self, value: Any) -> Any:
+        return _unhinted(value)
+
+    def prepare(
+        self,
+        args: tuple[Any, ...],
+        keywords: dict[str, Any],
+        machine: Machine,
+        grid: Dim3,
+        block: Dim3,
+        max_steps: int,
+    ) -> tuple[Job, Function]:
+        named = dict(keywords)
+        dynamic = named.pop("shared_bytes", 0)
+        bound = arguments.match(self.name, self.signature, args, named)
+        given = tuple(arguments.as_array(name, value) for name, value in bound.arguments.items())
+        self.current = overload = self.overload(given)
+        each = zip(overload.names, overload.numba.argument_types, given, strict=True)
+        parts = [part for argument in each for part in overload.parts(*argument, self.place)]
+        return overload.kernel.job(parts, dynamic, machine, grid, block, max_steps)
+
+    def finished(self) -> None:
+        self.current.raise_exception()

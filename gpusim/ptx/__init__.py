@@ -1,0 +1,1 @@
+"""The PTX front end: from text to the same IR that the kernel language gives."""

@@ -1,0 +1,164 @@
+"""Shuffles, votes, barriers, and the instructions that only hint or stop."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from gpusim.ir.nodes import FALSE, TRUE, Constant, Value, constant
+from gpusim.ir.types import BOOL, I32, U32
+from gpusim.ptx import special
+from gpusim.ptx.emitter import Emitter
+from gpusim.ptx.instructions.table import instruction
+
+_SHUFFLES = {"idx": "index", "up": "up", "down": "down", "bfly": "xor"}
+_WHOLE_WARP = 0xFFFFFFFF
+
+
+def _is_whole(mask: Value) -> bool:
+    return isinstance(mask, Constant) and mask.bits == _WHOLE_WARP
+
+
+def _members(e: Emitter, mask: Value) -> Value:
+    """`mask`, in which each lane that comes here must find itself."""
+    if not _is_whole(mask):
+        own = e.op("and", e.op("shr", mask, e.view(special.lane(e), U32)), 1)
+        message = "the lane is not in the mask that it gives; add it, or branch around this call"
+        e.check(e.op("ne", own, 0), "inactive-lane", message)
+    return mask
+
+
+def _ballot(e: Emitter, truth: Value, mask: Value) -> Value:
+    ballot = e.action("vote", truth, dtype=U32, detail="ballot")
+    return ballot if _is_whole(mask) else e.op("and", ballot, mask)
+
+
+def _source_lane(e: Emitter, mode: str, operand: Value, bounds: Value) -> tuple[Value, Value]:
+    """The lane that a shuffle names, and whether that is within `bounds`."""
+    lane, operand = special.lane(e), e.op("and", operand, 31)
+    segment = e.op("and", e.op("shr", bounds, 8), 31)
+    first, within = e.op("and", lane, segment), e.op("xor", segment, 31)
+    limit = e.op("or", first, e.op("and", bounds, within))
+    if mode == "up":
+        source = e.op("sub", lane, operand)
+        return source, e.op("le", limit, source)
+    if mode == "idx":
+        source = e.op("or", first, e.op("and", operand, within))
+    else:
+        source = e.op("add" if mode == "down" else "xor", lane, operand)
+    return source, e.op("le", source, limit)
+
+
+@instruction("shfl", takes_guard=False)
+def _shuffle(e: Emitter) -> None:
+    _, mode, _ = e.need("sync"), e.need(*_SHUFFLES), e.need("b32")
+    value, operand, bounds, mask = e.sources(U32, I32, I32, U32)
+    _members(e, mask)
+    source, valid = _source_lane(e, mode, operand, bounds)
+    usual = {(32 - width) << 8 | 31 * (mode != "up"): width for width in (1, 2, 4, 8, 16, 32)}
+    if isinstance(bounds, Constant) and bounds.bits in usual:
+        args, detail = (operand, constant(I32, usual[bounds.bits])), _SHUFFLES[mode]
+    else:
+        args, detail = (e.op("select", valid, source, special.lane(e)), constant(I32, 32)), "index"
+    e.results([e.action("shuffle", value, *args, dtype=U32, detail=detail), valid])
+
+
+@instruction("vote", takes_guard=False)
+def _vote(e: Emitter) -> None:
+    _, mode, _ = e.need("sync"), e.need("all", "any", "uni", "ballot"), e.need("pred", "b32")
+    truth, mask = e.sources(BOOL, U32)
+    _members(e, mask)
+    if mode == "ballot":
+        e.result(_ballot(e, truth, mask))
+    elif mode != "uni" and _is_whole(mask):
+        e.result(e.action("vote", truth, dtype=BOOL, detail=mode))
+    else:
+        none, every = (e.op("eq", _ballot(e, each, mask), 0) for each in (truth, e.negate(truth)))
+        e.result({"all": every, "any": e.negate(none), "uni": e.op("or", none, every)}[mode])
+
+
+@instruction("activemask", takes_guard=False)
+def _active_mask(e: Emitter) -> None:
+    e.need("b32"), e.sources()
+    e.result(_ballot(e, TRUE, constant(U32, _WHOLE_WARP)))
+
+
+@instruction("elect", takes_guard=False)
+def _elect(e: Emitter) -> None:
+    e.need("sync")
+    members = _ballot(e, TRUE, _members(e, *e.sources(U32)))
+    leader = e.view(e.op("leading_zeros", e.op("reverse_bits", members)), I32)
+    e.results([leader, e.op("eq", leader, special.lane(e))])
+
+
+@instruction("match", takes_guard=False)
+def _match(e: Emitter) -> None:
+    _, mode, dtype = e.need("sync"), e.need("any", "all"), e.dtype("b32", "b64")
+    value, mask = e.sources(dtype, U32)
+    _members(e, mask)
+    words = e.regroup([value], U32)
+    matches = (e.action("combine", word, mask, dtype=U32, detail="match") for word in words)
+    alike = reduce(lambda a, b: e.op("and", a, b), matches)
+    if mode == "any":
+        e.result(alike)
+    else:
+        everyone = e.op("eq", alike, _ballot(e, TRUE, mask))
+        e.results([e.op("select", everyone, alike, 0), everyone])
+
+
+@instruction("redux", takes_guard=False)
+def _reduce(e: Emitter) -> None:
+    _, op = e.need("sync"), e.need("add", "min", "max", "and", "or", "xor")
+    bias = (e.need("s32", "u32", "b32") == "s32" and op in ("min", "max")) << 31
+    value, mask = e.sources(U32, U32)
+    total = e.action("combine", e.op("xor", value, bias), _members(e, mask), dtype=U32, detail=op)
+    e.result(e.op("xor", total, bias))
+
+
+def _await_block(e: Emitter, number_and_count: list[Value]) -> None:
+    """A barrier's number does not matter, as long as the whole block takes part."""
+    if len(number_and_count) not in (1, 2):
+        raise e.refuse("takes a barrier's number, and perhaps a count of threads")
+    whole = -(-e.regions.threads // 32) * 32
+    count = number_and_count[1].bounds if number_and_count[1:] else (whole, whole)
+    if count == (32, 32) != (whole, whole):
+        e.emit("sync_warp")
+        return
+    if count != (whole, whole):
+        message = (
+            f"this barrier is not for all of the block's {whole} threads, which is not supported"
+        )
+        e.check(e.op("eq", number_and_count[1], whole), "divergent-barrier", message)
+    e.emit("barrier")
+
+
+@instruction("bar", "barrier", takes_guard=False)
+def _barrier(e: Emitter) -> None:
+    if e.take("warp"):
+        e.need("sync")
+        _members(e, e.read(*e.expect(1), U32))
+        e.emit("sync_warp")
+        return
+    e.take("cta"), e.take("aligned")
+    if e.need("sync", "red") == "sync":
+        _await_block(e, [e.read(each, I32) for each in e.operands])
+        return
+    op, _ = e.need("popc", "and", "or"), e.need("u32", "pred")
+    *named, truth = e.sources(*[I32] * (1 + (len(e.operands) == 4)), BOOL)
+    word = e.convert(e.negate(truth) if op == "and" else truth, U32)
+    _await_block(e, named)
+    if not getattr(e.nodes[-1], "op", "") == "barrier":
+        raise e.refuse("is supported only for a whole block")
+    count = e.action("combine", word, constant(U32, _WHOLE_WARP), dtype=U32, detail="count")
+    e.result(count if op == "popc" else e.op("eq" if op == "and" else "ne", count, 0))
+
+
+@instruction("trap", "brkpt", takes_guard=False)
+def _trap(e: Emitter) -> None:
+    e.expect(0)
+    e.check(FALSE, "assertion", "the kernel traps here")
+
+
+@instruction("nanosleep", "prefetch", "prefetchu", "pmevent", "griddepcontrol", "setmaxnreg")
+def _hint(e: Emitter) -> None:
+    """These change no value. What they do to time is not modelled."""
+    e.modifiers.clear()

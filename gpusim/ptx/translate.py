@@ -1,0 +1,76 @@
+"""A kernel of a linked module, as a function of the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from gpusim.errors import CompileError, Frame
+from gpusim.ir.nodes import Function
+from gpusim.ptx import flow, names, printing
+from gpusim.ptx.emitter import Emitter
+from gpusim.ptx.flatten import Flattener
+from gpusim.ptx.pointers import Resolver
+from gpusim.ptx.regions import Region, Shape
+from gpusim.ptx.structure import Structurer
+from gpusim.ptx.symbols import Linked, Variable
+from gpusim.ptx.syntax import Routine, Unit
+
+_CLUSTERS = ("explicitcluster", "reqnctapercluster")
+
+
+@dataclass(frozen=True)
+class Translated:
+    function: Function
+    regions: list[Region]
+    written: frozenset[int]  # the numbers of the regions
+    takes_parameters: bool  # through a pointer, and so needs them in memory
+
+
+class Entry:
+    """A kernel with its calls inlined. Making one refuses whatever cannot be run."""
+
+    def __init__(self, linked: Linked, routine: Routine, unit: Unit) -> None:
+        self.linked, self.routine = linked, routine
+        self.name, self.origin = names.qualified(routine.name), Frame(unit.file, routine.line, "")
+        if any(name in routine.attributes for name in _CLUSTERS):
+            raise CompileError(
+                f"{self.name} needs clusters, which are not supported", (self.origin,)
+            )
+        with self.nesting_limit():
+            self.code = Flattener(linked, routine, unit)
+            self.flow = flow.arrange(self.code)
+        self.source = self.code.first_line or self.origin
+        self.translate(Shape((32, 1, 1), 0, (), self.variables))
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The module's global and constant ones. Loading another kernel may add to them."""
+        return tuple(each for each in self.linked.variables.values() if each.data is not None)
+
+    @contextmanager
+    def nesting_limit(self) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError:
+            message = f"the blocks, calls or branches of {self.name} are nested too deeply"
+            raise CompileError(message, (self.origin,)) from None
+
+    def translate(self, shape: Shape) -> Translated:
+        e = Emitter(self.code, shape, flow.read_counts(self.flow.order))
+        with self.nesting_limit():
+            body = Structurer(e, self.flow).run()
+            resolver = Resolver(e, e.prologue + body)
+            resolver.resolve(body, printing.SYSTEM_CALLS)
+        regions, frame = e.regions, self.code.frame_bytes
+        function = Function(
+            self.name,
+            e.prologue + body,
+            regions.parameters,
+            regions.shared_bytes,
+            frame,
+            {region.number: (0, frame) for region in regions.in_space("local")},
+        )
+        written = frozenset(resolver.written)
+        return Translated(function, regions.all, written, resolver.takes_parameters)
