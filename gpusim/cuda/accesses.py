@@ -1,8 +1,8 @@
 """The PTX of loads, stores and atomics.
 
 The assembler merges and drops plain accesses. Shared ones spelt `volatile` reach the card as
-written, and so do global ones spelt `relaxed`, unless the plan finds them mergeable. A snippet's operands are the address, the guard if there is
-one, and the data.
+written, and so do global ones spelt `relaxed`, unless the plan finds them mergeable. A snippet's
+operands are the address, the guard if there is one, and the data.
 """
 
 from __future__ import annotations

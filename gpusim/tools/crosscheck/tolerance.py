@@ -29,7 +29,8 @@ class Tolerance:
             # Infinity is one rounding away from the largest number.
             most = float(ml_dtypes.finfo(simulated.dtype).max)
             found, wanted = (x.astype(np.float64).clip(-most, most) for x in (device, simulated))
-            return np.isclose(found, wanted, self.relative, self.absolute, equal_nan=True)
+            close = np.isclose(found, wanted, self.relative, self.absolute, equal_nan=True)
+        return np.asarray(close)
 
     def __str__(self) -> str:
         return f"{self.relative:.2g} of the value plus {self.absolute:.2g}"
