@@ -46,11 +46,11 @@ def _loaded(trace: Trace, block: int, hoisted: bool) -> list[NDArray[np.uint32]]
 
 class Replayer:
     def __init__(self, job: Job, noted: Noted) -> None:
-        self._launched, self._noted = replace(job, arrays=[], max_steps=_NEVER), noted
+        self._launched, self.noted = replace(job, arrays=[], max_steps=_NEVER), noted
 
     @cached_property
     def _job(self) -> Job:
-        program = lower(from_structured(self._noted.replay()), 0, 0)
+        program = lower(from_structured(self.noted.replay()), 0, 0)
         return replace(self._launched, program=replace(program, registers=1))
 
     def __call__(self, trace: Trace, block: int) -> Log:

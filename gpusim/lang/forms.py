@@ -14,7 +14,7 @@ from gpusim.ir.nodes import Constant, Value
 from gpusim.lang import heap
 from gpusim.lang.scalar import Argument, Scalar
 from gpusim.lang.stacks import RUNTIME
-from gpusim.lang.storage import Registers
+from gpusim.lang.storage import Buffer, OneOf
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.unknown import Unknown
 from gpusim.layout import Dynamic, Layout, Swizzle, SwizzledLayout
@@ -78,7 +78,7 @@ class Forms:
         if issubclass(cls, _PLAIN):
             return self._text(repr(thing) if cls is str else str(thing)), True
         if cls is Tensor:
-            return self._tensor(thing), type(thing.storage) is not Registers and bool(thing.name)
+            return self._tensor(thing), False
         if depth < _DEEPEST and issubclass(cls, tuple | list) and len(thing) <= MOST_ITEMS:
             parts = tuple([self.of(item, depth + 1) for item in thing])
             if issubclass(cls, list):
@@ -106,14 +106,21 @@ class Forms:
 
     def _tensor(self, tensor: Tensor) -> int:
         held, layout = tensor.storage, tensor.layout
-        places = (tensor.start, tensor.offset)
-        if isinstance(held, Registers) and held.dtype == tensor.dtype and layout.is_static:
-            if all(isinstance(place, int) for place in places) and 0 < layout.size <= MOST_ITEMS:
-                first = tensor.start // held.dtype.itemsize + tensor.offset
-                if (layout, first) not in self._offsets:
-                    self._offsets[layout, first] = (offsets_of(layout) + first).tolist()
-                return self._elements(held.values, self._offsets[layout, first])
-        return self._text(f"<{tensor.space} {tensor.dtype} {layout}>")
+        is_static = layout.is_static and type(tensor.start) is type(tensor.offset) is int
+        text = f"<{tensor.space} {tensor.dtype} {layout}>"
+        if not is_static or isinstance(held, OneOf) or held.dtype != tensor.dtype:
+            return self._text(text)
+        first = tensor.start // held.dtype.itemsize + tensor.offset
+        if isinstance(held, Buffer):
+            is_whole = not first and layout is (
+                held.layout if held.declared is None else held.declared
+            )
+            return self._add("tensor", text, (), (held.name,)) if is_whole else self._text(text)
+        if not 0 < layout.size <= MOST_ITEMS:
+            return self._text(text)
+        if (layout, first) not in self._offsets:
+            self._offsets[layout, first] = (offsets_of(layout) + first).tolist()
+        return self._elements(held.values, self._offsets[layout, first])
 
     def _elements(self, values: list[Scalar], offsets: Any) -> int:
         if isinstance(offsets, list):

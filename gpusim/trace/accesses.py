@@ -220,6 +220,12 @@ class Access:
         values: NDArray[Any] = np.ascontiguousarray(self._one.data()[0]).view(dtype)
         return values
 
+    def value_at(self, lane: int, buffer: Buffer, address: int) -> Any:
+        """An element among a lane's bytes. None if they hold only a part of it."""
+        start, size = address - int(self.addresses[lane]), buffer.dtype.itemsize
+        data = self._one.data()[0, lane, start : start + size]
+        return data.copy().view(buffer.dtype)[0] if start >= 0 and len(data) == size else None
+
     @property
     def groups(self) -> Indices:
         return np.asarray(self._one.groups[0])

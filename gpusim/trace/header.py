@@ -36,6 +36,8 @@ class Op(NamedTuple):
     size: int
     offset: int
     mode: str
+    sources: tuple[int, ...]  # for each operand its register, or -1
+    targets: tuple[int, ...]
 
     @staticmethod
     def reads_of(each: Instruction) -> int:
@@ -56,6 +58,8 @@ class Op(NamedTuple):
             each.size,
             each.offset,
             mode,
+            tuple(read.index if read.kind == "register" else -1 for read in each.reads),
+            each.writes,
         )
 
     @property
@@ -166,9 +170,9 @@ class Buffer:
 
     @cached_property
     def _elements(self) -> NDArray[np.int64]:
-        offsets = offsets_of(self.layout).ravel()
+        offsets, first = np.unique(offsets_of(self.layout), return_index=True)
         elements = np.full(int(self.layout.cosize), -1)
-        elements[offsets[::-1]] = np.arange(len(offsets))[::-1]
+        elements[offsets] = first
         return elements
 
 
@@ -191,10 +195,10 @@ class Fault(NamedTuple):
 class Form(NamedTuple):
     """How to show a variable. `parts` are other forms, or for a "value" the number of its watch."""
 
-    kind: str  # "value", "number", "text", "tuple", "list" or "object"
+    kind: str  # "value", "number", "text", "tuple", "list", "tensor" or "object"
     text: str = ""  # a value's dtype, a number as JSON, or an object's class
     parts: tuple[int, ...] = ()
-    names: tuple[str, ...] = ()  # of an object's parts
+    names: tuple[str, ...] = ()  # of an object's parts, or of the buffer that a tensor is all of
 
 
 class Note(NamedTuple):
@@ -225,7 +229,8 @@ class Header:
     stacks: list[tuple[Frame, ...]]
     buffers: list[Buffer]
     executed: int  # rows; any after them faulted
-    complete: bool  # whether the recorded blocks ran to their ends within the limit
+    complete: bool  # whether the recorded blocks ran to their ends
+    full: bool  # whether the limit stopped it
     faults: list[Fault]
     stall_reasons: tuple[str, ...]
     sources: dict[str, list[str]]

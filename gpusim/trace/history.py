@@ -152,12 +152,16 @@ class History(Lazy[ThreadStep]):
         return self.trace.column("stack")[self.pcs]
 
     @cached_property
-    def access_positions(self) -> Indices:
-        return np.flatnonzero(self.trace.column("size")[self.pcs])
+    def _accesses(self) -> Indices:
+        return np.append(-1, np.flatnonzero(self.trace.column("size")[self.pcs]))
+
+    @cached_property
+    def shared_rows(self) -> Indices:
+        return self.trace.where(lambda op: op.space == "shared", self.rows)
 
     def access_before(self, positions: Any) -> Any:
-        places = np.append(-1, self.access_positions)
-        return places[self.access_positions.searchsorted(positions)]
+        """The position of the last access before each of these, or -1."""
+        return self._accesses[self._accesses.searchsorted(positions) - 1]
 
     @cached_property
     def stops(self) -> Stops:

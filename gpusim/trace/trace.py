@@ -44,7 +44,7 @@ class Trace(Lazy[Step]):
         self.warp_size, self.blocks = log.width, header.blocks
         self.has_variables = replayer is not None
         self.hosts: dict[tuple[Any, ...], Buffer] = {}  # by `host_key`; not saved
-        self._replayer = replayer
+        self.replayer = replayer
         self._cache: dict[Any, Any] = {}
 
     def __len__(self) -> int:
@@ -105,7 +105,7 @@ class Trace(Lazy[Step]):
 
     def replay(self, block: int) -> Log | None:
         """The notes of a block's lines and variables. They are made when first asked for."""
-        replayer = self._replayer
+        replayer = self.replayer
         return self._cached(("replay", block), lambda: replayer(self, block)) if replayer else None
 
     @property

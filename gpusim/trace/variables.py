@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,14 +16,21 @@ import numpy as np
 
 from gpusim.errors import TraceError
 from gpusim.ir.types import word_count
-from gpusim.trace.header import DTYPES, Header
+from gpusim.trace.header import DTYPES, Form, Header
 from gpusim.trace.log import Indices, Log, grouped, typed
 
 UNSET = "unset"
 
 
 class Text(str):
-    """What stands for a variable that is not a number, such as a layout."""
+    """What stands for a variable that is not a number, such as a layout or a tensor."""
+
+    tensor: str | None
+
+    def __new__(cls, text: str, tensor: str | None = None) -> Text:
+        made = super().__new__(cls, text)
+        made.tensor = tensor
+        return made
 
     def __repr__(self) -> str:
         return str(self)
@@ -59,40 +66,48 @@ class Watches:
             at = int(rows.searchsorted(before)) - 1
         return int(rows[at]) if at >= 0 else -1
 
+    def _build(self, form: int, number: Callable[[Form], Any]) -> Any:
+        described = kind, text, parts, names = self.header.forms[form]
+        if kind in ("value", "number"):
+            return number(described)
+        if kind in ("text", "tensor"):
+            return Text(text, *names)
+        items = [self._build(part, number) for part in parts]
+        if kind == "object":
+            return Fields(**dict(zip(names, items, strict=True)))
+        return tuple(items) if kind == "tuple" else items
+
     def value(self, form: int, lane: int, before: int) -> Any:
-        """A variable in one lane: a NumPy scalar, a container of them, or a `Text`."""
-        kind, text, parts, names = self.header.forms[form]
-        if kind == "value":
-            row, dtype = self.latest(parts[0], lane, before), DTYPES[text]
+        """A variable in one lane: a number, a container of them, or a `Text`."""
+
+        def number(form: Form) -> Any:
+            if form.kind == "number":
+                return json.loads(form.text)
+            row, dtype = self.latest(form.parts[0], lane, before), DTYPES[form.text]
             if row < 0:
                 return Text(UNSET)
             start = self.log.rows["start"][row]
             words = self.log.words[start : start + word_count(dtype), lane]
             return np.frombuffer(words.tobytes(), dtype, 1)[0]
-        if kind in ("number", "text"):
-            return json.loads(text) if kind == "number" else Text(text)
-        items = [self.value(part, lane, before) for part in parts]
-        if kind == "object":
-            return Fields(**dict(zip(names, items, strict=True)))
-        return tuple(items) if kind == "tuple" else items
+
+        return self._build(form, number)
 
     def across(self, form: int, before: int) -> Any:
         """A variable in every lane. A number is an array, masked where a lane never set it."""
-        kind, text, parts, names = self.header.forms[form]
-        lanes = np.arange(self.log.width)
-        if kind == "value":
-            rows, dtype = np.array([self.latest(parts[0], n, before) for n in lanes]), DTYPES[text]
+        lanes = range(self.log.width)
+
+        def number(form: Form) -> Any:
+            if form.kind == "number":
+                return np.full(len(lanes), json.loads(form.text))
+            rows = np.array([self.latest(form.parts[0], lane, before) for lane in lanes])
+            dtype, known = DTYPES[form.text], np.flatnonzero(rows >= 0)
             values = np.zeros(len(lanes), dtype)
-            known = np.flatnonzero(rows >= 0)
             found = typed(self.log.lines(rows[known], 0, word_count(dtype)), dtype)
             values[known] = found[np.arange(len(known)), known]
-            return values if len(known) == len(lanes) else np.ma.array(values, mask=rows < 0)
-        if kind in ("number", "text"):
-            return np.full(len(lanes), json.loads(text)) if kind == "number" else Text(text)
-        items = [self.across(part, before) for part in parts]
-        if kind == "object":
-            return Fields(**dict(zip(names, items, strict=True)))
-        return tuple(items) if kind == "tuple" else items
+            masked: Any = np.ma.MaskedArray
+            return values if len(known) == len(lanes) else masked(values, rows < 0)
+
+        return self._build(form, number)
 
 
 class Scope(Mapping[str, Any]):
@@ -146,3 +161,12 @@ def show(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(show, value))}]"
     return str(value)
+
+
+def short(value: Any, width: int) -> str:
+    """A number in few columns. One that does not fit has fewer digits."""
+    text = show(value)
+    if len(text) > width and isinstance(value, int | float | np.generic):
+        texts = (f"{float(value):.{digits}g}" for digits in range(6, 0, -1))
+        text = next((each for each in texts if len(each) <= width), text)
+    return text if len(text) <= width else f"{text[: width - 1]}~"

@@ -1,0 +1,1 @@
+"""`gpusim step`: one set of commands, behind a full screen or a prompt."""
