@@ -61,6 +61,8 @@ def operands(name, signature):
     ]
     if name in ("floor_div", "floor_mod"):
         columns[1][columns[1] == 0] = 5
+    if name in ("fast_sin", "fast_cos"):  # their accuracy is promised only up to pi
+        columns[0][np.abs(columns[0]) > np.pi] = 1
     return columns
 
 
