@@ -50,6 +50,11 @@ def binary(op: str, left: Any, right: Any) -> Scalar:
         return _weak(op, a, b)
     if op in ("shl", "shr") and not is_weak(a):
         return Scalar(_shift(op, exact(a), b))
+    if op == "and" and not (is_weak(a) or is_weak(b)):
+        left_type, right_type = exact(a).dtype, exact(b).dtype
+        if left_type != right_type and left_type.itemsize == right_type.itemsize:
+            unsigned = types.UNSIGNED[left_type.itemsize]  # which holds whatever it masks
+            return Scalar(apply(op, coerce(a, unsigned), coerce(b, unsigned)))
     dtype = promotion.common_type(a, b)
     if op == "div" and dtype not in FLOATS:
         dtype = promotion.float_for(dtype)
@@ -132,7 +137,8 @@ def _holding(*ranges: Interval) -> DType | None:
 
 
 def _weak(op: str, a: Number, b: Number) -> Scalar:
-    negative_power = op == "pow" and kind(b) is int and promotion.bounds(b)[1] < 0
+    low, high = promotion.bounds(b) if op == "pow" and kind(b) is int else (0, 0)
+    negative_power = low < 0 and high <= 0
     if op == "div" or negative_power or float in (kind(a), kind(b)):
         return Scalar(apply(op, coerce(a, F64), coerce(b, F64)), weak=op not in _COMPARISONS)
     return _weak_integer(op, a, b)

@@ -5,15 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gpusim.ir import intervals
 from gpusim.ir.details import Field
 from gpusim.ir.nodes import FALSE, TRUE, Value
 from gpusim.ir.types import I64
 from gpusim.lang import promotion
 from gpusim.lang.scalar import Scalar
+from gpusim.lang.slicing import Cut
 from gpusim.lang.storage import Storage, describe_element
 from gpusim.lang.tracer import current
 from gpusim.layout import AnyLayout, Layout, SwizzledLayout
 from gpusim.layout.integers import add, multiply
+
+_NEAR = (-(2**30), 2**30)
 
 Lattice = tuple[tuple[int, int], ...]
 """The (extent, stride in bytes) of a parent with gaps, from the largest stride down to a byte."""
@@ -35,10 +39,28 @@ class Guard:
     noun: str = ""  # what the axis counts, if not elements: "tile" or "thread"
 
     def position(self, coordinate: Any) -> Any:
-        return add(multiply(self.layout(coordinate), self.scale), self.offset)
+        return self._after(self.layout(self.widened(coordinate)))
+
+    def widened(self, coordinate: Any) -> Any:
+        """With run-time extents or strides, an offset could wrap in 32 bits and so seem inside."""
+        return coordinate if self.layout.is_static else _in_64_bits(coordinate)
 
     def moved(self, layout: AnyLayout, offset: Any) -> Guard:
-        return replace(self, layout=layout, offset=add(self.offset, multiply(offset, self.scale)))
+        return replace(self, layout=layout, offset=self._after(offset))
+
+    def _after(self, offset: Any) -> Any:
+        start, step = self.offset, multiply(offset, self.scale)
+        if isinstance(start, Scalar) and not intervals.contains(_NEAR, start.value.bounds):
+            start = start.astype(I64)
+        return add(step, start)
+
+
+def _in_64_bits(part: Any) -> Any:
+    if isinstance(part, Cut):
+        return replace(part, start=_in_64_bits(part.start))
+    if isinstance(part, tuple | list):
+        return type(part)(map(_in_64_bits, part))
+    return part.astype(I64) if isinstance(part, Scalar) else part
 
 
 def span_guard(
@@ -104,7 +126,7 @@ class Checker:
         for part in message:
             parts.append(Field(len(witnesses)) if isinstance(part, Scalar) else str(part))
             witnesses += [part.value] if isinstance(part, Scalar) else []
-        advice = "; test the index first, or launch fewer threads"
+        advice = "; test the index before the access"
         tracer.check(holds, "out-of-bounds", (*parts, advice), tuple(witnesses), element)
 
     def inside_shape(self, x: Any, extent: Any, shape: tuple[Any, ...]) -> None:

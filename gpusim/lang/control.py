@@ -13,15 +13,18 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from gpusim.errors import CompileError
-from gpusim.ir.nodes import FALSE, If, Jump, Node, Scope
-from gpusim.lang import heap, text
+from gpusim.ir.details import Report
+from gpusim.ir.nodes import FALSE, If, Instr, Jump, Node, Scope
+from gpusim.lang import aliases, heap, text
 from gpusim.lang.functions import truth
 from gpusim.lang.heap import Snapshot
-from gpusim.lang.merge import Merge, check_aliases
+from gpusim.lang.merge import Merge
 from gpusim.lang.tracer import current
 from gpusim.lang.unknown import Unknown
 
 Body = Callable[[], Any]
+
+_JUMP_COST = 3  # instructions that take as long to trace
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Path:
     jump: Jump
     state: Snapshot
     value: Any
+    links: list[aliases.Link]
 
 
 @dataclass(eq=False)
@@ -68,8 +72,9 @@ def current_call() -> Call:
 
 def snapshot(*more: Any) -> Snapshot:
     call = current_call()
-    earlier = [target.paths[0].state for target in call.targets if target.paths]
-    return heap.snapshot([*call.roots, *more], current().inert, call.watched + earlier)
+    linked = [contents.holder for link in current().links for contents in link.last]
+    roots = [*call.roots, *call.arguments, *more, *linked]
+    return heap.snapshot(roots, current().inert, call.watched)
 
 
 def is_conditional() -> bool:
@@ -92,12 +97,14 @@ def jump(leaving: Leave) -> None:
     tracer, target = current(), leaving.target
     if target is None:
         return
-    check_aliases()
+    aliases.pass_on_changes()
+    tracer.count_instructions(_JUMP_COST)
     target.reached = True
     node = Jump(target.scope, (), tracer.stack())
     tracer.nodes.append(node)
     if target.scope:
-        target.paths.append(Path(tracer.nodes, node, snapshot(leaving.value), leaving.value))
+        state = snapshot(leaving.value)
+        target.paths.append(Path(tracer.nodes, node, state, leaving.value, list(tracer.links)))
     elif leaving.value is not None:
         raise CompileError("a kernel returns nothing; store its result in an array")
 
@@ -108,6 +115,15 @@ def follow(body: Body, target: Target) -> Leave:
         return Leave(target, body())
     except Leave as leaving:
         return leaving
+    except (IndexError, ZeroDivisionError) as error:
+        if not is_conditional():
+            raise
+        # Python raises it for constants, but it is a fault only if some thread gets here.
+        tracer, stack = current(), current().stacks.where_raised(error)
+        kind = "out-of-bounds" if isinstance(error, IndexError) else "division-by-zero"
+        report = Report(kind, (f"{type(error).__name__}: {error}",))
+        tracer.nodes += [Instr("check", (FALSE,), (), stack, report), Jump(None, (), stack)]
+        return Leave(None)
 
 
 def enclose(target: Target, body: Body, leaves_call: bool = False) -> Any:
@@ -134,12 +150,14 @@ def enclose(target: Target, body: Body, leaves_call: bool = False) -> Any:
 
 def _arrive(target: Target, scope: Scope, leaves_call: bool) -> Any:
     paths = target.paths
+    links = aliases.surviving([path.links for path in paths])
     if len(paths) == 1:
         heap.restore(paths[0].state)
+        aliases.rebase(links)
         return paths[0].value
     merge = Merge([path.state for path in paths])
     value = merge.join([path.value for path in paths], (), "the value")
-    adopt(merge, merge.state(), value, leaves_call=leaves_call)
+    adopt(merge, links, value, leaves_call)
     scope.values = tuple(phi.value for phi in merge.phis)
     for index, path in enumerate(paths):
         path.nodes.pop()
@@ -149,9 +167,13 @@ def _arrive(target: Target, scope: Scope, leaves_call: bool) -> Any:
     return value
 
 
-def adopt(merge: Merge, state: Snapshot, value: Any = None, leaves_call: bool = False) -> None:
+def adopt(
+    merge: Merge, links: list[aliases.Link], value: Any = None, leaves_call: bool = False
+) -> None:
     """Make the merged state the present one."""
+    state = merge.state()
     heap.restore(state)
+    aliases.rebase(links)
     if not (merge.copies or merge.resized):
         return
     tracer = current()
@@ -169,7 +191,12 @@ def adopt(merge: Merge, state: Snapshot, value: Any = None, leaves_call: bool = 
     reachable = heap.snapshot(held + ([] if leaves_call else current_call().roots), tracer.inert)
     if resized & (reachable.keys() | heap.snapshot(current_call().arguments, tracer.inert).keys()):
         raise CompileError(why)
-    merge.watch_aliases(reachable)
+
+    def path_taken() -> aliases.Chosen:
+        number = merge.join(range(len(merge.paths)), (), "the path")
+        return lambda path: (number == path).value
+
+    aliases.link(merge, reachable, None if merge.carried else path_taken)
 
 
 def branch(condition: Any, then: Body | None, otherwise: Body | None) -> Any:
@@ -179,17 +206,19 @@ def branch(condition: Any, then: Body | None, otherwise: Body | None) -> Any:
         arm = then if test else otherwise
         return arm() if arm else None
     tracer, call, end = current(), current_call(), Target()
+    aliases.pass_on_changes()
     node = If(test.value, [], [], tracer.stack())
 
     def arms() -> NoReturn:
         tracer.nodes.append(node)
-        before = snapshot(then, otherwise)
+        before, links = snapshot(then, otherwise), list(tracer.links)
         with pushed(call.watched, before):
             for nodes, arm in ((node.then, then), (node.otherwise, otherwise)):
                 with tracer.writing(nodes):
                     jump(follow(arm or _nothing, end))
                 if arm:
                     heap.restore(before)
+                    aliases.rebase(links)
         raise Leave(None)
 
     return enclose(end, arms)
@@ -205,7 +234,10 @@ def call(body: Body) -> Any:
     cells = [heap.read(cell, heap.VARIABLE) for cell in body.__closure__ or ()]
     with pushed(tracer.calls, Call([body], [cell.values for cell in cells])):
         is_kernel = len(tracer.calls) == 2 and body.__code__ in tracer.calls[0].arguments
-        return enclose(Target(None if is_kernel else Scope()), body, leaves_call=True)
+        value = enclose(Target(None if is_kernel else Scope()), body, leaves_call=True)
+    for link in tracer.links:
+        link.depth = min(link.depth, len(tracer.calls))
+    return value
 
 
 def leave_function(value: Any = None) -> NoReturn:

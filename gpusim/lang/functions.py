@@ -61,8 +61,9 @@ def to_integer(x: Scalar, rounding: str = "trunc") -> Scalar:
     if dtype in FLOATS:
         wide = x.value if dtype == F64 else current().convert(x.value, F32)
         whole = wide if rounding == "trunc" else current().compute(rounding, wide)
-        return Scalar(current().convert(whole, I64 if dtype == F64 else I32), x.weak)
-    return x if dtype.itemsize >= 4 else Scalar(current().convert(x.value, I32), dtype == BOOL)
+        return Scalar(current().convert(whole, I64 if dtype == F64 else I32), weak=True)
+    whole_number: Scalar = promotion.python_integer(x)
+    return whole_number
 
 
 def to_float(x: Scalar) -> Scalar:
@@ -84,7 +85,7 @@ def truth(x: Any) -> Any:
 
 def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`chosen if condition else otherwise`, with both computed. It works in any function."""
-    from gpusim.lang.merge import choose  # which builds on tensors, and they on this module
+    from gpusim.lang.aliases import choose  # which builds on tensors, and they on this module
 
     test = truth(condition)
     if isinstance(test, bool):

@@ -11,10 +11,12 @@ import array
 import collections
 import dis
 import functools
-import itertools
 import operator
+import random
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from types import SimpleNamespace as Namespace
 from typing import Any, NamedTuple
@@ -31,7 +33,6 @@ from gpusim.layout import Layout
 _LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Trip, Layout})
 _FOREIGN = sys.stdlib_module_names | {"gpusim", "numpy", "ml_dtypes", "numba", "pytest", "_pytest"}
 _HAVE_KERNELS = "gpusim.tools."
-_LARGEST_WATCHED_ARRAY = 1 << 16  # bytes
 
 ITEMS, ENTRIES, ATTRIBUTES, VARIABLE, GLOBAL, OPAQUE = range(6)
 
@@ -99,16 +100,51 @@ def attributes(thing: Any) -> dict[str, Any]:
     return slots | getattr(thing, "__dict__", {})
 
 
+def kind_of(holder: Any) -> int:
+    return (
+        ITEMS if isinstance(holder, list) else ENTRIES if isinstance(holder, dict) else ATTRIBUTES
+    )
+
+
+def _identities(parts: Any) -> Any:
+    if isinstance(parts, tuple):
+        return tuple(map(_identities, parts))
+    return parts if type(parts) in (int, float, str) else id(parts)
+
+
 def _summary(thing: Any) -> Any:
     """Changes when an object does whose changes cannot be merged."""
     if isinstance(thing, np.ndarray):
-        return thing.nbytes <= _LARGEST_WATCHED_ARRAY and thing.tobytes()
+        return thing.flags.writeable and thing.tobytes()
     if isinstance(thing, GeneratorType):
         frame = thing.gi_frame
-        return frame and (frame.f_lasti, [id(value) for value in frame.f_locals.values()])
+        return frame and (frame.f_lasti, _identities(tuple(frame.f_locals.values())))
+    if isinstance(thing, np.random.Generator):
+        return repr(thing.bit_generator.state)
+    if isinstance(thing, random.Random):
+        return thing.getstate()
     if isinstance(thing, Iterator):
-        return repr(thing) if isinstance(thing, itertools.count) else operator.length_hint(thing)
-    return [id(item) if isinstance(item, Scalar) else item for item in thing]
+        # What pickling would save is its position, for the built-in iterators and itertools'.
+        with warnings.catch_warnings(action="ignore"), suppress(TypeError):
+            return operator.length_hint(thing), _positions(thing.__reduce__()[1:])
+        return None
+    return _identities(tuple(thing))
+
+
+def _positions(state: Any) -> Any:
+    if isinstance(state, tuple):
+        return tuple(map(_positions, state))
+    if isinstance(state, Iterator):
+        return _summary(state)
+    return len(state) if isinstance(state, list) else state if type(state) is int else None
+
+
+def unmergeable(holder: Any) -> CompileError:
+    return CompileError(
+        f"this changes the {type(holder).__name__} object in a run-time branch or loop, where "
+        "threads can differ; keep that state in a list, an attribute or gs.registers, or unroll "
+        "with gs.unroll"
+    )
 
 
 def read(holder: Any, kind: int, name: str = "") -> Contents:
@@ -134,10 +170,7 @@ def write(contents: Contents) -> None:
     if now.same(contents):
         return
     if kind == OPAQUE:
-        raise CompileError(
-            f"a {type(holder).__name__} is changed inside a run-time branch or loop, where threads "
-            "can differ; keep that state in a list, an attribute or gs.registers"
-        )
+        raise unmergeable(holder)
     if kind == ITEMS:
         holder[:] = values
     elif kind == VARIABLE and values:
@@ -153,7 +186,8 @@ def write(contents: Contents) -> None:
     else:
         for key in now.keys:
             del holder[key]
-        holder.update(zip(keys, values, strict=True))
+        for key, value in zip(keys, values, strict=True):
+            holder[key] = value
 
 
 def restore(snapshot: Snapshot) -> None:
@@ -211,7 +245,9 @@ class _Walk:
             return
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self.record(cell, VARIABLE, name)
-        self.visit_all(function.__defaults__ or ())
+        self.visit_all((function.__defaults__, function.__kwdefaults__))
+        if function.__dict__:
+            self.record(function.__dict__, ENTRIES)
         if not (function.__module__ or "").startswith("primitives."):
             self.namespace(function.__globals__, *_global_names(code))
 
@@ -239,14 +275,18 @@ class _Walk:
             self.record(cls, ATTRIBUTES)
             self.visit_all((*cls.__bases__, *filter(callable, vars(cls).values())))
 
-    def array(self, thing: Any) -> None:
+    def opaque(self, thing: Any) -> None:
         self.record(thing, OPAQUE)
+
+    def container(self, thing: Any) -> None:
+        self.record(thing, kind_of(thing))
+        if hasattr(thing, "__dict__"):  # a subclass
+            self.record(vars(thing), ENTRIES)
 
 
 _VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
     (tuple, lambda walk, thing: walk.immutable(thing, thing)),
-    (list, lambda walk, thing: walk.record(thing, ITEMS)),
-    (dict, lambda walk, thing: walk.record(thing, ENTRIES)),
+    (list | dict, _Walk.container),
     (Tensor, lambda walk, thing: walk.immutable(thing, (thing.storage,))),
     (Linear, lambda walk, thing: walk.immutable(thing, (thing.tensor,))),
     (Registers, lambda walk, thing: walk.record(thing.values, ITEMS)),
@@ -257,12 +297,9 @@ _VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
     (staticmethod | classmethod, lambda walk, thing: walk.visit_all((thing.__func__,))),
     (property, lambda walk, thing: walk.visit_all((thing.fget, thing.fset))),
     (type, _Walk.users_class),
-    (Namespace, _Walk.instance),
-    (np.ndarray, _Walk.array),
-    (
-        set | bytearray | collections.deque | array.array,
-        lambda walk, thing: walk.record(thing, OPAQUE),
-    ),
+    (Namespace | collections.UserList | collections.UserDict, _Walk.instance),
+    (np.ndarray | np.random.Generator | random.Random, _Walk.opaque),
+    (set | bytearray | collections.deque | array.array, _Walk.opaque),
 )
 
 
@@ -276,7 +313,7 @@ def _visitor(cls: type) -> Callable[[_Walk, Any], None]:
             return lambda walk, thing: walk.immutable(thing, attributes(thing).values())
         return _Walk.instance
     if issubclass(cls, Iterator):
-        return lambda walk, thing: walk.record(thing, OPAQUE)
+        return _Walk.opaque
     return lambda walk, thing: walk.immutable(thing, ())
 
 

@@ -16,10 +16,10 @@ from gpusim.errors import CompileError
 from gpusim.ir import intervals
 from gpusim.ir.nodes import Jump, Loop, Value
 from gpusim.ir.types import I32, I64, LIMITS
-from gpusim.lang import control, heap, promotion
+from gpusim.lang import aliases, control, heap, promotion
 from gpusim.lang.control import Body, Leave, Target, current_call, pushed
 from gpusim.lang.functions import select, truth
-from gpusim.lang.merge import Merge, check_aliases
+from gpusim.lang.merge import Merge
 from gpusim.lang.scalar import Argument, Scalar
 from gpusim.lang.slicing import Trip, as_index
 from gpusim.lang.tracer import RunawayError, current
@@ -63,16 +63,7 @@ def loop(*bounds: Any) -> Any:
         raise CompileError("a range's step cannot be zero")
     if nonzero is not True:
         current().check(nonzero.value, "assertion", ("a range's step is zero",))
-    return Range(*map(_as_python_integer, (start, stop, step)))
-
-
-def _as_python_integer(x: Any) -> Any:
-    if not isinstance(x, Scalar):
-        return int(x)
-    if x.weak:
-        return x
-    dtype = I32 if intervals.contains(LIMITS[I32], x.value.bounds) else I64
-    return Scalar(promotion.narrowed(x.value, dtype, LIMITS[dtype]), weak=True)
+    return Range(*map(promotion.python_integer, (start, stop, step)))
 
 
 def unroll(*bounds: Any) -> Unrolled:
@@ -105,8 +96,9 @@ class _Checkpoint:
 
     def __init__(self) -> None:
         tracer = current()
+        aliases.pass_on_changes()
         self.state = control.snapshot()
-        self.nodes, self.stand_ins = len(tracer.nodes), len(tracer.stand_ins)
+        self.nodes, self.links = len(tracer.nodes), list(tracer.links)
         self.instructions, self.reserved = tracer.instructions, dict(tracer.reserved)
         self.trips = tracer.trips
         self.targets = [(t, len(t.paths), t.reached) for t in current_call().targets]
@@ -114,7 +106,8 @@ class _Checkpoint:
     def roll_back(self) -> None:
         tracer = current()
         heap.restore(self.state)
-        del tracer.nodes[self.nodes :], tracer.stand_ins[self.stand_ins :]
+        aliases.rebase(self.links)
+        del tracer.nodes[self.nodes :]
         tracer.instructions, tracer.reserved = self.instructions, dict(self.reserved)
         tracer.trips = self.trips
         for target, paths, reached in self.targets:
@@ -202,7 +195,7 @@ class _Loop:
         samples = [checkpoint.state]
         for _ in range(_MOST_ROUNDS):
             node, head = self.new_node(), Merge(samples, carried=True)
-            control.adopt(head, head.state())
+            control.adopt(head, checkpoint.links)
             initial = tuple(phi.incoming(0) for phi in head.phis)
             repeated: tuple[Value, ...] | None = None
             with (
@@ -211,8 +204,8 @@ class _Loop:
             ):
                 try:
                     repeated = self.kept_trip(node)
+                    aliases.pass_on_changes()
                     samples = [*samples, control.snapshot()]
-                    check_aliases()
                 except Leave as leaving:
                     control.jump(leaving)
                 if repeated is not None:
@@ -325,12 +318,16 @@ class _Iterating(_Loop):
         self.items = items
 
     def trips(self) -> None:
-        for item in self.items:
-            self.trip(item)
+        with pushed(current_call().roots, () if isinstance(self.items, Iterator) else self.items):
+            for item in self.items:
+                self.trip(item)
 
 
 def for_loop(items: Any, body: Callable[[Any], Any], otherwise: Body | None) -> None:
     items = items.indices if isinstance(items, Reversed) else items
+    if isinstance(items, Enumerated):
+        indices, first, numbered = items.indices, items.first, body
+        items, body = indices, lambda i: numbered(((i - indices.start) // indices.step + first, i))
     (_Counting if isinstance(items, range | Range) else _Iterating)(items, body).run(otherwise)
 
 
@@ -353,6 +350,17 @@ class Reversed:
             raise StopIteration
         first, self.indices = self.indices[0], self.indices[1:]
         return first
+
+
+@dataclass(frozen=True)
+class Enumerated:
+    """`enumerate` of a range that stays a loop."""
+
+    indices: Range
+    first: Any
+
+    def __iter__(self) -> NoReturn:
+        self.indices.__iter__()
 
 
 def leave_loop() -> NoReturn:

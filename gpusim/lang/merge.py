@@ -7,6 +7,7 @@ part by part. Anything else becomes `Unknown`.
 from __future__ import annotations
 
 import copy
+import enum
 import functools
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -16,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.errors import CompileError, user_frame
+from gpusim.errors import user_frame
 from gpusim.ir import intervals
 from gpusim.ir.nodes import Constant, Interval, Value
 from gpusim.ir.types import BOOL, F64, FLOATS, I32, I64, LIMITS, DType
-from gpusim.lang import heap, promotion, unknown
+from gpusim.lang import heap, promotion
 from gpusim.lang.bounds import Guard
 from gpusim.lang.heap import Contents, Snapshot
 from gpusim.lang.promotion import Number, is_weak, kind
@@ -110,9 +111,7 @@ class Merge:
     def _contents(self, each: list[Contents], at: tuple[Any, ...], name: str) -> Contents:
         first = each[0]
         if first.kind == heap.OPAQUE:
-            return next(
-                other for other in each if not heap.read(other.holder, other.kind).same(other)
-            )
+            raise heap.unmergeable(first.holder)
         if first.kind in (heap.ITEMS, heap.ENTRIES):
             if any((len(c.values), c.keys) != (len(first.values), first.keys) for c in each):
                 self.resized.append(first)
@@ -167,7 +166,11 @@ class Merge:
             columns = enumerate(zip(*values, strict=True))
             return tuple.__new__(cls, [self.join(c, (*at, i), name) for i, c in columns])
         if alike and cls is Tensor:
-            return self._tensor(values, at)
+            tensor = self._tensor(values, at)
+            current().stand_ins[id(tensor)] = (tensor, [])
+            return tensor
+        if isinstance(first, enum.Enum):
+            raise _MismatchError("is an Enum that differs; make it an IntEnum, which is a number")
         if alike and cls in (Layout, SwizzledLayout):
             return self._layout(values, at)
         if alike and (cls in (list, dict, SimpleNamespace) or not heap.is_foreign(cls)):
@@ -300,13 +303,7 @@ class Merge:
         key = tuple(map(id, originals))
         if key not in self.copies:
             first = originals[0]
-            kind = (
-                heap.ITEMS
-                if isinstance(first, list)
-                else heap.ENTRIES
-                if isinstance(first, dict)
-                else heap.ATTRIBUTES
-            )
+            kind = heap.kind_of(first)
             paths = self.paths or [{}] * len(originals)
             each = [
                 path.get(id(x)) or heap.read(x, kind)
@@ -315,45 +312,6 @@ class Merge:
             if kind != heap.ATTRIBUTES and len({(len(c.values), c.keys) for c in each}) > 1:
                 raise _MismatchError("its length differs; give it the same on every path")
             made = copy.copy(first) if kind != heap.ATTRIBUTES else object.__new__(type(first))
-            self.copies[key] = (made, list(originals))
+            self.copies[key] = current().stand_ins[id(made)] = (made, list(originals))
             heap.write(self._contents(each, at, name)._replace(holder=made))
         return self.copies[key][0]
-
-    def watch_aliases(self, reachable: Snapshot) -> None:
-        """A change to a stand-in would not reach an original still in use, nor the reverse."""
-        uses = Counter(
-            use for _, originals in self.copies.values() for use in enumerate(map(id, originals))
-        )
-        for made, originals in self.copies.values():
-            shared = [reachable[id(x)] for x in originals if id(x) in reachable]
-            doubled = any(uses[use] > 1 for use in enumerate(map(id, originals)))
-            if (shared or doubled) and not heap.is_frozen(type(made)):
-                watched = [*shared, heap.snapshot([made], current().inert)[id(made)]]
-                current().stand_ins.append((watched, current().stack()))
-
-
-def check_aliases() -> None:
-    for watched, stack in current().stand_ins:
-        if not all(heap.read(c.holder, c.kind).same(c) for c in watched):
-            raise CompileError(
-                f"this chooses between {type(watched[0].holder).__name__} objects at run time, and "
-                "one of them is changed later; change each inside its own branch, or choose "
-                "between copies",
-                stack,
-            )
-
-
-def choose(conditions: list[Value], options: Sequence[Any]) -> Any:
-    """The first option whose condition holds, or else the last."""
-    tracer, merge = current(), Merge()
-    result = merge.join(options, (), "the value")
-    if type(result) is Unknown:
-        unknown.refuse(result)
-    for phi in merge.phis:
-        value = phi.incoming(len(conditions))
-        for path in reversed(range(len(conditions))):
-            value = tracer.compute("select", conditions[path], phi.incoming(path), value)
-        tracer.emit("move", (value,), (phi.value,))
-    if merge.copies:
-        merge.watch_aliases(heap.snapshot(options, tracer.inert))
-    return result

@@ -16,6 +16,8 @@ from gpusim.lang.tracer import NeedsMemory, Tracer
 
 CAPTURED = "an array that the kernel captures; pass it as an argument of its own"
 
+_LONG = 1024  # items
+
 TRACING = threading.RLock()
 """Held while a kernel is traced, since others may capture the same objects."""
 
@@ -50,6 +52,17 @@ def _read_only(arrays: list[np.ndarray[Any, Any]]) -> Iterator[None]:
             array.flags.writeable = True
 
 
+def _as_constants(tracer: Tracer, outside: heap.Snapshot) -> list[heap.Contents]:
+    """Long lists and dicts are taken as constant, so that no branch has to look through them.
+
+    Returns what they hold, which must be the same at the end.
+    """
+    long = [c.holder for c in outside.values() if len(c.values) > _LONG and c.kind <= heap.ENTRIES]
+    within = [c for c in heap.snapshot(long, tracer.inert).values() if c.kind != heap.OPAQUE]
+    tracer.inert.update((id(holder), holder) for holder in long)
+    return within
+
+
 @contextmanager
 def protecting(tracer: Tracer, function: Any, arguments: list[Any]) -> Iterator[None]:
     """Each thread works on its own copy of an argument, so afterwards it is as it was."""
@@ -61,10 +74,14 @@ def protecting(tracer: Tracer, function: Any, arguments: list[Any]) -> Iterator[
     changeable = {
         key: contents for key, contents in outside.items() if contents.kind != heap.OPAQUE
     }
-    written = None
+    written, tables = None, _as_constants(tracer, changeable)
     try:
         with _read_only(arrays):
             yield
+        for table in tables:
+            if not heap.read(table.holder, table.kind, table.name).same(table):
+                heap.write(table)
+                raise write_refusal(table.holder)
     except NeedsMemory:
         heap.restore(changeable)
         raise

@@ -180,6 +180,16 @@ def narrowed(value: Value, dtype: DType, limits: Interval) -> Value:
     return result
 
 
+def python_integer(x: Any) -> Any:
+    """An integer of any type as a Python one, which does not wrap."""
+    if not isinstance(x, Scalar):
+        return int(x)
+    if x.weak:
+        return x
+    dtype = I32 if intervals.contains(LIMITS[I32], x.value.bounds) else I64
+    return Scalar(narrowed(x.value, dtype, LIMITS[dtype]), weak=True)
+
+
 def coerce(x: Number, dtype: DType) -> Value:
     """`x` as `dtype`. A Python number must fit."""
     if isinstance(x, Argument):
@@ -236,4 +246,7 @@ def common_type(a: Number, b: Number) -> DType:
     reason = (
         "neither holds the other's values" if small in FLOATS else "a negative one would change"
     )
-    raise CompileError(f"{small} is mixed with {large}, and {reason}; convert one with astype")
+    hint = ", or write a lane's bit as np.uint64(1) << lane" * ((small, large) == (I32, U64))
+    raise CompileError(
+        f"{small} is mixed with {large}, and {reason}; convert one with astype{hint}"
+    )

@@ -186,7 +186,19 @@ class Rewriter(ast.NodeTransformer):
             for index, (target, value) in enumerate(pairs):
                 if isinstance(target, ast.Name) and isinstance(value, ast.Call):
                     node.value.elts[index] = _hook("named", value, value, ast.Constant(target.id))
-        return node
+        return [node, _statement("end_statement", node)]
+
+    def visit_Expr(self, node: ast.Expr | ast.AugAssign) -> Any:
+        return [self.generic_visit(node), _statement("end_statement", node)]
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        return self.visit_Expr(node)
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                part.value = self.visit(part.value)
+        return _hook("formatted", node, node)
 
     def _test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth matters."""

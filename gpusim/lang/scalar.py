@@ -17,7 +17,9 @@ from gpusim.layout import RuntimeInteger
 
 
 def _operator(op: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
-    def apply(self: Scalar, other: Any) -> Any:
+    def apply(self: Scalar, other: Any, *modulus: Any) -> Any:
+        if modulus:
+            raise CompileError("pow with a modulus has no run-time form; multiply and % in a loop")
         if not promotion.is_number(other):
             return NotImplemented
         return arithmetic.binary(op, other, self) if swapped else arithmetic.binary(op, self, other)
@@ -67,6 +69,11 @@ class Scalar(RuntimeInteger):
 
     def possible_bits(self) -> int:
         return possible_bits(self.value)
+
+    def widened(self) -> Any:
+        if promotion.kind(self) is float:
+            raise CompileError(f"a layout takes integers, not {promotion.describe(self)}")
+        return self.astype(I32) if self.dtype.itemsize < 4 else self
 
     def bit_count(self) -> Any:
         return arithmetic.bit_count(self)
@@ -136,8 +143,8 @@ class Scalar(RuntimeInteger):
         return bool(
             self._constant(
                 "this branches on a run-time value, which only statements and conditional "
-                "expressions of device code can do; mark the function @gs.device, and write a "
-                "comprehension's filter as an if statement"
+                "expressions of device code can do; mark the function @gs.device if it is not, "
+                "and write a match or a comprehension's filter as an if statement"
             )
         )
 

@@ -102,20 +102,19 @@ def cut(part: slice, extent: Any) -> Cut | None:
         return None
     if not step:
         raise CompileError("a slice's step cannot be zero")
-    run_time = isinstance(start, Scalar | MarkedInt) or isinstance(stop, Scalar)
-    if not isinstance(extent, Scalar) and (not run_time or (step < 0 and _is_host(start, stop))):
+    if _is_host(start, stop, extent):
         indices = range(extent)[start:stop:step]
         return Cut(indices.start if indices else 0, len(indices), step, False)
     if step < 0:
         raise CompileError("a slice with run-time bounds needs a positive step")
-    start = 0 if start is None else from_the_end(start, extent)
-    length = None if stop is None else _constant_difference(from_the_end(stop, extent), start)
+    start, stop = _end(start, 0, extent), _end(stop, extent, extent)
+    length = None if part.stop is None else _constant_difference(stop, start)
+    start, stop = promotion.python_integer(start), promotion.python_integer(stop)
     if length is None:
-        stop = extent if stop is None else from_the_end(stop, extent)
-        message = "a slice's run-time end is negative; add the extent to it"
-        current().check(
-            promotion.within(promotion.exact(stop), (0, 2**63)), "out-of-bounds", (message,)
-        )
+        message = ("a slice's run-time end is negative; add the extent to it",)
+        for end in (start, stop):
+            valid = promotion.within(promotion.exact(end), (0, 2**63))
+            current().check(valid, "out-of-bounds", message)
         length = arithmetic.binary("min", stop, extent) - start
     count = (length + (step - 1)) // step if step > 1 else length
     count = count.number if isinstance(count, Argument) else count
@@ -125,6 +124,14 @@ def cut(part: slice, extent: Any) -> Cut | None:
         step,
         True,
     )
+
+
+def _end(given: Any, default: Any, extent: Any) -> Any:
+    """One end of a slice. A negative constant counts from the end, as far as the start."""
+    if given is None or isinstance(given, Scalar) or given >= 0:
+        return default if given is None else given
+    end = given + extent
+    return arithmetic.binary("max", end, 0) if isinstance(end, Scalar) else max(end, 0)
 
 
 def _is_host(*numbers: Any) -> bool:

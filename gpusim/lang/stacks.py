@@ -15,6 +15,7 @@ RUNTIME = "_gs_"
 """The name by which rewritten code reaches its hooks. All that the rewrite adds starts with it."""
 
 _PACKAGE = str(Path(__file__).parent.parent)
+_STANDARD = str(Path(traceback.__file__).parent)
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 
@@ -27,7 +28,10 @@ def _is_part(code: CodeType) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def _is_outside_gpusim(file: str) -> bool:
-    return not Path(file).is_relative_to(_PACKAGE)
+    """Nor in Python's own library, unless the user's packages are installed inside that."""
+    path = Path(file)
+    is_standard = path.is_relative_to(_STANDARD) and "site-packages" not in path.parts
+    return not (path.is_relative_to(_PACKAGE) or is_standard)
 
 
 def _collapse(innermost_first: Iterable[tuple[CodeType, int]]) -> Stack:
@@ -67,13 +71,20 @@ class StackReader:
         """Python's frame for each of the current stack's."""
         return [frame for frame in self._frames() if not _is_part(frame.f_code)][::-1]
 
+    def where_raised(self, error: BaseException) -> Stack:
+        """For an error that was raised below the calls in progress."""
+        live = [(frame.f_code, frame.f_lineno) for frame in self._frames()]
+        return _collapse([*_places(error), *live])
+
     def current(self) -> Stack:
         return self.seen[self.site()][0]
 
 
+def _places(error: BaseException) -> list[tuple[CodeType, int]]:
+    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return [place for place in reversed(places) if _is_outside_gpusim(place[0].co_filename)]
+
+
 def stack_of(error: BaseException) -> Stack:
     """Where `error` was raised, from the kernel inwards."""
-    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return _collapse(
-        place for place in reversed(places) if _is_outside_gpusim(place[0].co_filename)
-    )
+    return _collapse(_places(error))

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gpusim.ir.details import Field
 from gpusim.lang import allocation, promotion
+from gpusim.lang.aliases import choose
 from gpusim.lang.functions import select
-from gpusim.lang.merge import choose
 from gpusim.lang.outside import CAPTURED, write_refusal
 from gpusim.lang.scalar import Scalar
 from gpusim.lang.slicing import as_index

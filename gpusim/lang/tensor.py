@@ -164,7 +164,7 @@ class Tensor:
     def slice(self, coordinate: Any) -> Tensor:
         """As `Layout.slice`: the modes, at any depth, where `coordinate` has None."""
         coordinate = self._checked(coordinate, self.layout.shape, self._checker((coordinate,)))
-        return self._view(lambda layout: layout.slice(coordinate), self.guards)
+        return self._view(_sliced_at, coordinate, self.guards)
 
     def part(self, coordinate: tuple[Any, ...], noun: str) -> Tensor:
         """As `slice`, for the `noun` (a tile, a thread) that the coordinate picks.
@@ -175,7 +175,7 @@ class Tensor:
         guards = tuple(replace(self._axis_guard(axis), noun=noun) for axis in picked)
         indices = (x if x is None else self._narrow(as_index(x)) for x in flatten(coordinate))
         coordinate = unflatten(indices, coordinate)
-        view = self._view(lambda layout: layout.slice(coordinate), guards + self.guards)
+        view = self._view(_sliced_at, coordinate, guards + self.guards)
         return view.replaced(guards=tuple(g for g in view.guards if not _always_holds(g)))
 
     def place(self, index: Any, count: int = 1, where: Any = True) -> Place:
@@ -269,13 +269,13 @@ class Tensor:
         for axis, cut in enumerate(cuts):
             if isinstance(cut, Cut) and cut.overhangs:
                 guards += (self._axis_guard(axis),)
-        return self._view(lambda layout: slicing.apply_cuts(layout, cuts), guards)
+        return self._view(slicing.apply_cuts, cuts, guards)
 
     def _view(
-        self, take: Callable[[Any], tuple[AnyLayout, Any]], guards: tuple[Guard, ...]
+        self, take: Callable[[Any, Any], tuple[AnyLayout, Any]], at: Any, guards: tuple[Guard, ...]
     ) -> Tensor:
-        layout, offset = take(self.layout)
-        guards = tuple(guard.moved(*take(guard.layout)) for guard in guards)
+        layout, offset = take(self.layout, at)
+        guards = tuple(guard.moved(*take(guard.layout, guard.widened(at))) for guard in guards)
         offset = add(self.offset, self._narrow(offset))
         return self.replaced(layout=layout, offset=offset, guards=guards)
 
@@ -320,6 +320,10 @@ class Linear:
         for guard in tensor.guards:
             checker.inside_parent(guard, index)
         return tensor._place(tensor.layout(index), 1, checker)
+
+
+def _sliced_at(layout: AnyLayout, coordinate: Any) -> tuple[AnyLayout, Any]:
+    return layout.slice(coordinate)
 
 
 def _leaves(parts: Any) -> Iterator[Any]:

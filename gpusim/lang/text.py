@@ -7,7 +7,7 @@ is cut at the placeholders when it reaches an instruction.
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from gpusim.errors import CompileError
 from gpusim.ir.details import Field, Text
@@ -23,6 +23,20 @@ def placeholder(x: Scalar, spec: str) -> str:
     format(promotion.kind(x)(), spec)  # a bad spec is refused here, at the user's line
     current().shown.append(x)
     return f"\ufdd0{len(current().shown) - 1}:{spec}\ufdd1"
+
+
+class _RunTimeText(str):
+    """It can be shown, but tracing does not know what it will say."""
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise CompileError("text that shows a run-time value can only be printed or asserted")
+
+    __hash__ = __eq__ = __ne__ = __len__ = _refuse
+
+
+def formatted(text: str) -> str:
+    """The value of an f-string."""
+    return _RunTimeText(text) if _PLACEHOLDER.search(text) else text
 
 
 def without_placeholders(message: str) -> str:

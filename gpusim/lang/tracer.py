@@ -48,10 +48,10 @@ class Tracer(Builder):
         self.reserved = {"shared": 0, "local": 0}  # bytes
         self.shown: list[Any] = []  # the scalars that have been formatted as text
         self.identities: dict[Hashable, Value] = {}
-        # Kept for `control`: the device calls in progress, the objects that stand in for several,
-        # the objects from outside the kernel, and frozen objects that hold nothing mutable.
-        self.calls: list[Any] = []
-        self.stand_ins: list[Any] = []
+        self.calls: list[Any] = []  # the device calls in progress
+        self.stand_ins: dict[int, tuple[Any, list[Any]]] = {}  # merged objects, and their originals
+        self.links: list[Any] = []  # see `aliases`
+        # By id: objects from outside the kernel, and those in which nothing changes.
         self.outside: set[int] = set()
         self.list_arguments: set[int] = set()
         self.inert: dict[int, object] = {}
@@ -71,10 +71,13 @@ class Tracer(Builder):
         detail: Any = None,
         witnesses: tuple[Value, ...] = (),
     ) -> None:
-        self.instructions += 1
+        self.count_instructions(1)
+        self.nodes.append(Instr(op, args, results, self.stacks.current(), detail, witnesses))
+
+    def count_instructions(self, count: int) -> None:
+        self.instructions += count
         if self.instructions > MOST_INSTRUCTIONS:
             raise RunawayError(_runaway(f"{MOST_INSTRUCTIONS:,} instructions"))
-        self.nodes.append(Instr(op, args, results, self.stacks.current(), detail, witnesses))
 
     def count_trip(self) -> None:
         self.trips += 1

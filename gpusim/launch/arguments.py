@@ -16,6 +16,7 @@ from gpusim.lang.allocation import array_fault
 from gpusim.machines import Machine
 
 _MOST_BLOCKS = 1 << 32
+_OPTIONS = frozenset({"machine", "check", "timing", "record", "backend", "max_steps"})
 
 
 def _extents(given: Any, what: str, limits: Dim3, machine: Machine) -> Dim3:
@@ -23,6 +24,8 @@ def _extents(given: Any, what: str, limits: Dim3, machine: Machine) -> Dim3:
     whole = all(isinstance(part, int | np.integer) and not isinstance(part, bool) for part in parts)
     if not whole or not 1 <= len(parts) <= 3:
         raise LaunchError(f"the {what} must be one to three integers, not {given!r}")
+    if any(abs(part) >> 64 for part in map(int, parts)):
+        raise LaunchError(f"the {what} has an extent of over 64 bits")
     x, y, z = (*map(operator.index, parts), 1, 1)[:3]
     if min(x, y, z) < 1:
         raise LaunchError(
@@ -82,6 +85,11 @@ def match(
         bound = signature.bind(*args, **keywords)
     except TypeError as error:
         raise LaunchError(f"{name}({', '.join(signature.parameters)}): {error}") from None
+    for option in _OPTIONS.intersection(signature.parameters).difference(bound.arguments):
+        raise LaunchError(
+            f"{name}'s parameter {option} has the name of a launch option; "
+            "give it by position, or rename it"
+        )
     bound.apply_defaults()
     return bound
 

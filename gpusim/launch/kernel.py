@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar, NoReturn
 
+import numpy as np
+
 from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job, Selection
 from gpusim.errors import CompileError, Finding, KernelError, LaunchError
 from gpusim.ir.details import Access
@@ -237,6 +239,8 @@ class Launcher:
         """Run the kernel, changing the arrays in place. A launch that fails changes none."""
         if backend not in ("sim", "cuda"):
             raise LaunchError(f'the backend is "sim" or "cuda", not {backend!r}')
+        if not all(isinstance(flag, int | np.bool_) for flag in (check, timing)):
+            raise LaunchError(f"check and timing are True or False, not {check!r} and {timing!r}")
         job, function = self.prepare(args, keywords, machine_for(machine), max_steps)
         blocks = recording.selection(record, job)
         for watcher in _WATCHERS:

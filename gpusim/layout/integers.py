@@ -17,6 +17,10 @@ class RuntimeInteger:
 
     __slots__ = ()
 
+    def widened(self) -> Any:
+        """The value in a type that is wide enough for offsets."""
+        return self
+
     def possible_bits(self) -> int:
         """A mask that holds every bit that the value can have."""
         return -1
@@ -54,8 +58,10 @@ for _name in (*_UNARY, *(side + name for name in _BINARY + _BITWISE for side in 
 
 def as_integer(value: object, role: str) -> Integer:
     """`value` as a Python int or a run-time value. `role` names it in the refusal."""
-    if type(value) is int or isinstance(value, (MarkedInt, RuntimeInteger)):
+    if type(value) is int or isinstance(value, MarkedInt):
         return value
+    if isinstance(value, RuntimeInteger):
+        return value.widened()
     if isinstance(value, Integral) and not isinstance(value, bool):
         return int(value)
     raise CompileError(f"{role} must be an integer, not {value!r}")

@@ -180,6 +180,8 @@ class Writer:
             lambda: self.pick("a, b = b, a", "a, b, c = b, c, a", "items.reverse()"),
             lambda: f"box.bump({self.integer(1)})",
             lambda: f"items[{self.integer(0)} & 1] = {self.integer(1)}",
+            lambda: f"(box, spare)[{self.integer(0)} & 1].bump({self.integer(1)})",
+            lambda: f"it = box if {self.condition(0)} else spare; box.n += 1; it.bump(spare.n)",
             lambda: f"regs[{self.pick(0, 1, 2, 3)}] = {self.integer(1)}",
             lambda: f"out[gid, {self.integer(0)} & 1] += {self.integer(1)}",
         ]
@@ -193,6 +195,7 @@ class Writer:
         self.line(1, "gid = gs.block_idx.x * (gs.block_dim.x * gs.block_dim.y) + t")
         self.line(1, "a, b, c, f = x[gid % 64], t - 9, np.int32(1), t.astype(np.float32)")
         self.line(1, "box, items, regs = Box(gid, f), [a, t], gs.registers(4, np.int32)")
+        self.line(1, "spare = Box(t, f)")
         self.line(1, "for k in range(4):")
         self.line(2, "regs[k] = t + k")
         lanes, self.lanes, self.in_helper = self.lanes, False, True
@@ -203,7 +206,7 @@ class Writer:
         for _ in range(3):
             self.statement(1, 3, False)
         for column, value in enumerate(
-            ("a", "b", "c", "box.n", "items[0] ^ regs[1]", "items[1]"), 2
+            ("a", "b", "c", "box.n ^ spare.n", "items[0] ^ regs[1]", "items[1]"), 2
         ):
             self.line(1, f"out[gid, {column}] = {value}")
         self.line(1, "reals[gid] = f + box.g")

@@ -1,6 +1,9 @@
 """A kernel means what the same Python means in each thread, or is refused at the user's line."""
 
+import collections
+import enum
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -260,6 +263,73 @@ def math_gives_integers(x):
 
 
 @as_python
+def objects_chosen_at_run_time_can_be_changed(x):
+    windows, grid = [Window((0, 0)), Window((0, 100))], [[1, 2], [3, 4], [5, 6]]
+    for k in range(x % 6):
+        windows[k % 2].move(k)
+        row = grid[k % 3]
+        grid[0][1] += 1
+        if k > 1:
+            row[0] += row[1]
+    chosen = windows[0] if x > 9 else windows[1]
+    chosen.move(7)
+    return windows[0].origin[1] + 1000 * windows[1].origin[1] + 10**6 * sum(map(sum, grid))
+
+
+@gs.device
+def move_and_forget(window, x):
+    if x < 0:
+        return
+    window.move(x)
+    window = None
+
+
+@as_python
+def objects_that_are_dropped_on_the_way(x):
+    window = Window((0, 0))
+    move_and_forget(window, x)
+    for i in range(3):
+        if x % 2:
+            scratch = [x]
+            if x > 30 + i:
+                break
+            scratch[0] = x * x
+        if x < i:
+            break
+    return window.origin[1]
+
+
+class Phase(enum.IntEnum):
+    FILL, DRAIN = 0, 1
+
+
+@as_python
+def a_state_machine(x):
+    phase, tally = Phase.FILL, collections.Counter(fills=0)
+    for i, k in enumerate(range(3, x, 2), 1):
+        if phase is Phase.FILL:
+            tally["fills"] += i * k
+        phase = Phase.DRAIN if k % 3 else Phase.FILL
+    return tally["fills"] + (Frozen(x, 1) == Frozen(7, 1))
+
+
+@as_python
+def int_gives_a_python_integer(x):
+    return int(x) * 2**28 + int(np.uint32(7)) - 9 + isinstance(int(x), int)
+
+
+@as_python
+def constants_that_fail_only_where_no_thread_goes(x):
+    total = 0
+    for i in range(4):
+        if i > x % 3 > 0:
+            total += 12 // i
+        if i < x % 3:
+            total += [5, 6][i]
+    return total
+
+
+@as_python
 def matching_on_constants(x):
     match ("add", 3):
         case ("add", amount) if amount > 2:
@@ -392,11 +462,42 @@ def an_iterator_advances_under_a_lane_test(x):
     return next(numbers)
 
 
-def a_chosen_object_is_changed(x):
-    first, second = Window((0, 0)), Window((0, 0))
-    chosen = first if x > 0 else second  # here
-    chosen.move(1)
-    return first.origin[1]
+def an_object_chosen_on_an_earlier_trip_is_changed(x):
+    windows = [Window((0, 0)), Window((0, 0))]
+    chosen = windows[0]
+    for i in range(x):
+        chosen.origin[1] += 1  # here
+        chosen = windows[i % 2]
+    return windows[1].origin[1] + x
+
+
+def an_iterator_advances_in_a_kept_loop(x):
+    turns = itertools.cycle([0, 1])
+    for _ in range(65):  # here
+        x += next(turns)
+    return x
+
+
+def an_array_changes_in_a_kept_loop(x):
+    counts = np.zeros(2)
+    for _ in range(x):  # here
+        counts += 1
+    return counts[0]
+
+
+def an_enum_depends_on_the_lane(x):
+    colours = enum.Enum("Colour", "RED BLUE")
+    colour = colours.RED if x > 0 else colours.BLUE
+    return colour == colours.RED  # here
+
+
+def asking_which_object_was_chosen(x):
+    first, second = Window((0, 0)), Window((0, 1))
+    return (first if x > 0 else second) is first  # here
+
+
+def text_with_a_run_time_value_is_a_key(x):
+    return {"k1": 1}.get(f"k{x}", 0)  # here
 
 
 def plain_helper(x):
@@ -444,8 +545,13 @@ def unrolling_without_end(x):
         (a_list_grows_under_a_lane_test, "changes length"),
         (a_string_depends_on_the_lane, "mode depends on the path"),
         (none_depends_on_the_lane, "found depends on the path"),
-        (an_iterator_advances_under_a_lane_test, "iterator is changed inside"),
-        (a_chosen_object_is_changed, "chooses between Window objects"),
+        (an_iterator_advances_under_a_lane_test, "changes the list_iterator object"),
+        (an_object_chosen_on_an_earlier_trip_is_changed, "chooses between .* objects"),
+        (an_iterator_advances_in_a_kept_loop, "changes the cycle object"),
+        (an_array_changes_in_a_kept_loop, "changes the ndarray object"),
+        (an_enum_depends_on_the_lane, "IntEnum"),
+        (asking_which_object_was_chosen, "which Window was chosen"),
+        (text_with_a_run_time_value_is_a_key, "can only be printed"),
         (a_plain_function_branches, "@gs.device"),
         (a_comprehension_filters, "filter as an if statement"),
         (a_run_time_size, "gs.Const"),
@@ -494,6 +600,10 @@ def raising(x):
         raise ValueError(f"no {x}")
 
 
+def indexing_a_list(x):
+    return [1, 2][2] if x == 7 else 0
+
+
 def overflowing(x):
     total = 0
     for i in range(x):
@@ -509,6 +619,7 @@ def overflowing(x):
         (lambda x: 7 // x, "division-by-zero", "divided by zero", 20),
         (lambda x: 7 % (x - 1), "division-by-zero", "divided by zero", 21),
         (lambda x: (1, 2)[max(x, 0)], "out-of-bounds", "no item 2 in this tuple", 22),
+        (indexing_a_list, "out-of-bounds", "list index out of range", 27),
         (overflowing, "overflow", "2800000000 does not fit int32", 28),
     ],
 )

@@ -71,6 +71,46 @@ def test_a_slice_with_a_run_time_start_has_a_constant_shape():
     np.testing.assert_array_equal(out, BASE[:, 3:].reshape(3, 10, 10).sum(axis=1))
 
 
+def test_slices_in_an_unrolled_loop_stop_at_the_ends():
+    @gs.kernel
+    def lengths(x, out):
+        for i in range(1, 4):
+            out[i, :] = len(x[4 * i : 4 * i + 4]), len(x[-i:]), x[-99 : gs.thread_idx.x + i].size
+
+    out = np.zeros((4, 3), np.int32)
+    lengths[1, 1](np.zeros(10), out)
+    assert out[1:].tolist() == [[4, 1, 1], [2, 2, 2], [0, 3, 3]]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x, big: gs.Tensor(x, gs.Layout((10**5, 8), (big, 1)))[big, 0],
+        lambda x, big: gs.Tensor(x, gs.Layout((10**5, 8), (big, 1)))[big, :][0],
+        lambda x, big: x[big.astype(np.uint32) * 65535 + 65535 :][:2][1],
+    ],
+)
+def test_an_offset_that_would_wrap_is_out_of_bounds(read):
+    @gs.kernel
+    def peek(x):
+        x[1] = read(x, x[0])
+
+    assert fault_of(peek, 1, np.full(64, 65536, np.int32)).kind == "out-of-bounds"
+
+
+def test_which_buffer_holds_the_result_can_be_asked():
+    @gs.kernel
+    def swap(a, b):
+        front, back = a, b
+        for _ in range(gs.thread_idx.x):
+            front, back = back, front
+        a[gs.thread_idx.x] = front is a
+
+    a = np.zeros(4, np.int32)
+    swap[1, 4](a, a.copy())
+    assert a.tolist() == [1, 0, 1, 0]
+
+
 def test_a_slice_with_a_run_time_length_stops_at_the_end():
     @gs.kernel
     def suffix(x, out):

@@ -222,6 +222,7 @@ def test_moves_keep_every_bit(dtype):
         (lambda a: a + gs.thread_idx.x, ("uint32",), "uint32"),
         (operator.rshift, ("uint32", "int32"), "uint32"),
         (operator.and_, ("bool", "bool"), "bool"),
+        (operator.and_, ("uint32", "int32"), "uint32"),
         (operator.add, ("bool", "bool"), "int32"),
         (math.sqrt, ("int32",), "float32"),
         (int, ("float32",), "int32"),

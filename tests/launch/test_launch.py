@@ -102,6 +102,17 @@ def test_a_bad_option(options, message):
         increment[1, 4](np.zeros(4), np.zeros(4), **options)
 
 
+def test_a_parameter_named_like_an_option_must_be_given_by_position():
+    @gs.kernel
+    def mark(x, check=0):
+        x[0] = check
+
+    mark[1, 1](x := np.zeros(1), 5)
+    assert x[0] == 5
+    with pytest.raises(gs.LaunchError, match="check has the name of a launch option"):
+        mark[1, 1](x, check=True)
+
+
 def test_a_missing_argument_or_grid():
     with pytest.raises(gs.LaunchError, match=r"increment\(x, y, amount\).*'y'"):
         increment[1, 4](np.zeros(4))
