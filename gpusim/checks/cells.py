@@ -16,6 +16,7 @@ from gpusim.native.jit import emitted
 from gpusim.native.lanes import I64, Lanes
 
 GROUP = 8
+WHOLE_GROUP = (1 << GROUP) - 1
 
 # Kinds of access. Two clash if together they have both bits.
 READ, ATOMIC, WRITE = 1, 2, 3
@@ -30,9 +31,10 @@ BYTES = 0xF << BYTES_SHIFT
 # Each period's two bits of kinds lie just above its flag.
 MANY_LANES, MANY_WARPS, MANY_BLOCKS = 1 << 17, 1 << 20, 1 << 24
 MANY_THREADS = 1 << 23  # since the barrier; just above that period's kinds
-BROADCAST = 1 << 27  # since the barrier, several lanes touched it in one instruction
+BROADCAST = 1 << 27  # several lanes touched it at once, and the kernel has not synchronised since
 IN_FLIGHT = 1 << 28  # an asynchronous copy to it has not been waited for
-TIME_SHIFT = 29  # the time, and above it the block, make up a *stamp*
+VARIED = 1 << 29  # in an array that is only written: not all writes had one value
+TIME_SHIFT = 30  # the time, and above it the block, make up a *stamp*
 
 IN_EVERY_PERIOD = 2 * (MANY_LANES | MANY_WARPS | MANY_BLOCKS)  # times a kind
 CLASHES = MANY_LANES | MANY_WARPS | MANY_BLOCKS
@@ -41,16 +43,24 @@ COLLIDING = MANY_LANES | MANY_THREADS | BROADCAST
 
 _SINCE_SYNC = 7 * MANY_LANES
 _SINCE_BARRIER = 7 * MANY_WARPS | MANY_THREADS | BROADCAST
-LASTING = 7 * MANY_BLOCKS | BYTES | IN_FLIGHT
+LASTING = 7 * MANY_BLOCKS | BYTES | IN_FLIGHT | VARIED
 
 
 def _updated(
-    cell: Any, access: Any, block_unit: Any, barrier: Any, foreign: Any, clashes: Any, banned: Any
+    cell: Any,
+    access: Any,
+    block_unit: Any,
+    barrier: Any,
+    explicit: Any,
+    foreign: Any,
+    clashes: Any,
+    banned: Any,
 ) -> tuple[Any, Any, Any]:
-    """The new cell, whether it is suspect, and whether these bytes were untouched.
+    """The new cell, whether it is suspect, and whether these bytes had been touched.
 
-    `access` is a cell for this access alone, and `barrier` the stamp of the block's last one.
-    `foreign` has the bits to keep of another block's cell, and `banned` those that are suspect.
+    `access` is a cell for this access alone. `barrier` and `explicit` are the stamps of the block's
+    last barrier and the warp's last sync_warp. `foreign` has the bits to keep of another block's
+    cell, and `banned` those that are suspect in themselves.
     """
     differences = cell ^ access
     same_block, same_warp = differences < block_unit, differences & WARP == 0
@@ -59,6 +69,7 @@ def _updated(
     stranger = (differences & WHO != 0) | (access & IRREGULAR == IRREGULAR)
     kept = np.where(since_barrier, cell & (LASTING | _SINCE_BARRIER), cell & LASTING)
     kept = np.where(since_sync, kept | cell & _SINCE_SYNC, kept)
+    kept = np.where(cell < explicit, kept & ~BROADCAST, kept)
     kept = np.where(same_block, kept, cell & foreign)
     new = kept | access
     new = np.where(~same_block & (kept != 0), new | MANY_BLOCKS, new)
@@ -67,7 +78,7 @@ def _updated(
     new = np.where(since_sync & stranger, new | MANY_LANES, new)
     touched = kept & access & BYTES != 0
     clash = new & new >> 1 & new >> 2 & clashes | kept & banned != 0
-    return new, clash & (touched | (access & BROADCAST != 0)), ~touched
+    return new, clash & (touched | (access & BROADCAST != 0)), touched
 
 
 @emitted
@@ -81,15 +92,16 @@ def update(
     access: Any,
     block_unit: Any,
     barrier: Any,
+    explicit: Any,
     foreign: Any,
     clashes: Any,
     banned: Any,
 ) -> Any:
     """Update the group of cells at `base` plus the offsets from `entry` on, each with its share.
 
-    Returns a bit for each that is suspect, and above those a bit for each that was untouched.
+    Returns a bit for each that is suspect, and above those a bit for each that had been touched.
     """
-    scalars = (access, block_unit, barrier, foreign, clashes, banned)
+    scalars = (access, block_unit, barrier, explicit, foreign, clashes, banned)
     common, *others = (Lanes.splat(builder, each, np.int64, GROUP) for each in scalars)
     offsets, shares = (builder.add(a, builder.mul(entry, I64(8))) for a in (offsets, shares))
     accesses = common | Lanes.load(builder, shares, np.int64, GROUP)
@@ -98,8 +110,8 @@ def update(
         table = builder.inttoptr(offsets, I64.as_pointer())
         return builder.add(base, builder.load(builder.gep(table, [I64(index)])))
 
-    def verdict(suspect: Lanes, untouched: Lanes) -> tuple[Any, Any]:
-        bits = builder.or_(suspect.to_bits(), builder.shl(untouched.to_bits(), I64(GROUP)))
+    def verdict(suspect: Lanes, touched: Lanes) -> tuple[Any, Any]:
+        bits = builder.or_(suspect.to_bits(), builder.shl(touched.to_bits(), I64(GROUP)))
         return bits, builder.block
 
     with builder.if_else(builder.icmp_signed("!=", adjacent, I64(0))) as (together, apart):

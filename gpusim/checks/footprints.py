@@ -35,6 +35,7 @@ class Footprint(Struct):
     key: int
     count: int
     adjacent: int  # how many of the first cells follow one another
+    collides: int  # two lanes touch one byte
 
 
 class Footprints(Struct):
@@ -67,7 +68,7 @@ def _add(prints: Footprints, index: int, cell: int, share: int, leader: int, siz
             old = prints.shares[first + entry]
             who = IRREGULAR
             if old & share & BYTES:
-                who = IRREGULAR | COLLIDING
+                who, header.collides = IRREGULAR | COLLIDING, 1
             elif leader == prints.leaders[entry] and old & IRREGULAR != IRREGULAR:
                 who = leader & LANE | size << SHARING_SHIFT
             prints.shares[first + entry] = (old | share) & ~WHO | who
@@ -87,7 +88,7 @@ def trace(
 ) -> None:
     """Make footprint `index` of these lanes, whose base is `start` bytes into its cell."""
     header, first, size = prints.headers[index], index * prints.room, code.size
-    header.count = header.adjacent = 0
+    header.count = header.adjacent = header.collides = 0
     # The lanes that give a matrix's addresses are not those that hold its elements.
     sharing = IRREGULAR if is_matrix(code) else ONE_LANE
     while lanes:

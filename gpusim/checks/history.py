@@ -22,7 +22,8 @@ from gpusim.native.structs import Struct, Table
 NOT_YET = 1 << 62
 """The time of a copy that has not been waited for."""
 
-Int8, UInt32 = Annotated[int, np.int8], Annotated[int, np.uint32]
+Int8 = Annotated[int, np.int8]
+UInt32 = Annotated[int, np.uint32]
 
 
 class Entry(Struct):
@@ -47,6 +48,7 @@ class Site(Struct):
     # All its entries come before the threads of this block, plus 1, that have this clock.
     clear_block: int
     clear_clock: Int32
+    allocation: Int32  # through which it reached the word
     bytes: Int8
     effects: Int8
 
@@ -63,6 +65,7 @@ class History(Struct):
     full: int
     # The piece of an access that is being judged
     thread: int
+    allocation: int
     effects: int
     bytes: int
     value: int
@@ -71,6 +74,11 @@ class History(Struct):
 def make_history(order: Order, room: int) -> History:
     words, sites, entries = reports.make_map(room), Table(Site, room + 1), Table(Entry, room + 1)
     return History(order=order, words=words, sites=sites, entries=entries, room=room)
+
+
+@inlined
+def is_full(history: History) -> int:
+    return history.full | history.order.full | history.order.clocks.full
 
 
 @inlined
@@ -156,8 +164,11 @@ def _succeed(history: History, entry: Entry) -> None:
 
 @compiled
 def record(history: History, block: Block, site: Site, time: int) -> int:
-    """Add the access to its site. Returns its entry, or 0 if there is no room."""
+    """Add the access to its site. Returns its entry, or 0 if it needs none or there is no room."""
     entries, survivors = history.entries, 0
+    top = entries[site.top]
+    if site.top and top.value == history.value and ordering.is_silent(history.order, top.block):
+        return 0  # whatever would race with this races with that
     while site.top and _precedes(history, block, entries[site.top]):
         index, site.top = as_int(site.top), entries[site.top].below
         _succeed(history, entries[index])
@@ -184,6 +195,12 @@ def record(history: History, block: Block, site: Site, time: int) -> int:
     return index
 
 
+@inlined
+def is_own(history: History, site: Site, pc: int) -> bool:
+    same_place = site.bytes == history.bytes and site.allocation == history.allocation
+    return same_place and site.pc == pc and site.effects == history.effects
+
+
 @compiled
 def add_site(history: History, place: int, word: int, pc: int) -> int:
     """For the word with that key and place. Returns 0 if there is no room."""
@@ -193,6 +210,7 @@ def add_site(history: History, place: int, word: int, pc: int) -> int:
     history.site_count += 1
     site = history.sites[history.site_count]
     site.pc, site.bytes, site.effects = pc, history.bytes, history.effects
+    site.allocation = history.allocation
     site.next, history.words.values[place] = history.words.values[place], history.site_count
     return history.site_count
 

@@ -17,6 +17,7 @@ from gpusim.native.structs import Struct
 _BITS, _FANOUT = 3, 8
 _FRAME = 16  # of a join: two nodes, the next child, and from _FANOUT on the joined children
 _DEEPEST = 16
+_RECENT_BITS = 12
 
 
 class Clocks(Struct):
@@ -25,13 +26,14 @@ class Clocks(Struct):
     room: int
     top: int  # the roots' level
     full: int
-    last_join: Annotated[NDArray[np.int64], 3]
+    recent: NDArray[np.int32]  # joins: two nodes and the result, at a hash of the two
     frames: Annotated[NDArray[np.int64], _FRAME * _DEEPEST]
 
 
 def make_clocks(keys: int, room: int) -> Clocks:
     nodes = np.zeros(_FANOUT * room, np.int64)
-    return Clocks(nodes=nodes, count=1, room=room, top=keys.bit_length() // _BITS)
+    recent = np.zeros(3 << _RECENT_BITS, np.int32)
+    return Clocks(recent=recent, nodes=nodes, count=1, room=room, top=keys.bit_length() // _BITS)
 
 
 @inlined
@@ -80,24 +82,44 @@ def _has(clocks: Clocks, node: int, frame: int) -> bool:
     return differences == 0
 
 
+@inlined
+def _recent(older: int, newer: int) -> int:
+    mixed = (older << 32 | newer) * 0x1E3779B97F4A7C15
+    return 3 * (mixed >> 64 - _RECENT_BITS & (1 << _RECENT_BITS) - 1)
+
+
+@inlined
+def _known_join(clocks: Clocks, older: int, newer: int) -> int:
+    """Or -1. Threads that poll one location ask for much the same joins."""
+    if not older or older == newer:
+        return newer
+    at = _recent(older, newer)
+    if clocks.recent[at] == older and clocks.recent[at + 1] == newer:
+        return as_int(clocks.recent[at + 2])
+    return -1
+
+
 @compiled
 def _join(clocks: Clocks, older: int, newer: int) -> int:
-    frames, level = clocks.frames, clocks.top
+    frames, recent, level = clocks.frames, clocks.recent, clocks.top
     frame = _FRAME * level
     frames[frame], frames[frame + 1], frames[frame + 2] = older, newer, 0
     while True:
         older, newer, child = frames[frame], frames[frame + 1], frames[frame + 2]
         if child < _FANOUT:
             a, b = clocks.nodes[_FANOUT * older + child], clocks.nodes[_FANOUT * newer + child]
-            result = as_int(max(a, b))
-            if level and a and b and a != b:
+            older, newer = min(a, b), max(a, b)
+            result = _known_join(clocks, older, newer) if level else newer
+            if result < 0:
                 level, frame = level - 1, frame - _FRAME
-                frames[frame], frames[frame + 1], frames[frame + 2] = min(a, b), result, 0
+                frames[frame], frames[frame + 1], frames[frame + 2] = older, newer, 0
                 continue
         else:
             result = newer if _has(clocks, newer, frame) else older
             if not _has(clocks, result, frame):
                 result = _copy(clocks, frames, frame + _FANOUT)
+            at = _recent(older, newer)
+            recent[at], recent[at + 1], recent[at + 2] = older, newer, result
             if level == clocks.top:
                 return result
             level, frame = level + 1, frame + _FRAME
@@ -105,12 +127,9 @@ def _join(clocks: Clocks, older: int, newer: int) -> int:
         frames[frame + 2] += 1
 
 
-@compiled
+@inlined
 def join(clocks: Clocks, a: int, b: int) -> int:
     """The later time at every key."""
-    older, newer, last = min(a, b), max(a, b), clocks.last_join
-    if not older or older == newer:
-        return newer
-    if last[0] != older or last[1] != newer:  # neighbouring lanes often ask the same
-        last[0], last[1], last[2] = older, newer, _join(clocks, older, newer)
-    return as_int(last[2])
+    older, newer = min(a, b), max(a, b)
+    result = _known_join(clocks, older, newer)
+    return _join(clocks, older, newer) if result < 0 else result

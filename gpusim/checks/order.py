@@ -31,6 +31,7 @@ class Block(Struct):
     accessed: int  # a time after its last access that is in a history
     settled: int  # what that was at the barrier
     communicates: int  # some thread has a clock, or has released its own accesses
+    signalled: int  # one of its atomics has passed a clock on
 
 
 class Thread(Struct):
@@ -41,6 +42,7 @@ class Thread(Struct):
     fenced: int  # with `released` go its own accesses up to this time
     accessed: int
     synchronised: int  # when it last called sync_warp
+    agreeing: int  # in a warp's first thread: lanes that have done nothing since they last met
 
 
 class Order(Struct):
@@ -50,6 +52,7 @@ class Order(Struct):
     messages: Map  # from an atomic's location to the clock that it carries
     full: int
     blocks: Table[Block]
+    silent: NDArray[np.uint8]  # a bit for each block that has ended without signalling
     threads: Table[Thread]
     threads_per_block: int  # in whole warps
     rows: NDArray[np.int64]  # a row for each lane of a warp; lanes that synchronised share one
@@ -64,6 +67,7 @@ def make_order(subject: Subject, engine: Engine, room: int) -> Order:
         clocks=make_clocks(subject.blocks * (threads + 1), room),
         messages=reports.make_map(room // 8),
         blocks=Table(Block, subject.resident),
+        silent=np.zeros(subject.blocks // 8 + 1, np.uint8),
         threads=Table(Thread, subject.resident * threads),
         threads_per_block=threads,
         rows=np.zeros(subject.resident * threads * lanes, np.int64),
@@ -74,6 +78,25 @@ def make_order(subject: Subject, engine: Engine, room: int) -> Order:
 def thread_of(order: Order, thread: int) -> Thread:
     """Of the running block."""
     return order.threads[order.engine.slot * order.threads_per_block + thread]
+
+
+@inlined
+def is_silent(order: Order, block: int) -> bool:
+    """Nothing will ever come after the accesses of such a block."""
+    return bool(order.silent[block >> 3] >> (block & 7) & 1)
+
+
+@inlined
+def _stir(order: Order, index: int) -> None:
+    """The thread has done something that its warp's other lanes do not know of."""
+    thread_of(order, index & -order.engine.warp_size).agreeing = 0
+
+
+@inlined
+def note_access(order: Order, block: Block, index: int) -> None:
+    """The thread has made an access that a history keeps."""
+    block.accessed = thread_of(order, index).accessed = order.now + 1
+    _stir(order, index)
 
 
 @inlined
@@ -117,6 +140,9 @@ def tick(order: Order) -> Block:
     slot, block = order.engine.slots[order.engine.slot], order.blocks[order.engine.slot]
     order.now += 1
     if block.block != slot.block + 1:
+        if block.block and not block.signalled:
+            order.silent[block.block - 1 >> 3] |= 1 << (block.block - 1 & 7)
+        block.signalled = 0
         for index in range(order.threads_per_block * block.communicates):
             thread = thread_of(order, index)
             thread.known = thread.observed = thread.released = thread.fenced = 0
@@ -138,6 +164,9 @@ def _acquire(order: Order, thread: Thread) -> None:
 @compiled
 def synchronise(order: Order, block: Block, first: int, lanes: int) -> None:
     """These lanes of the warp that starts at thread `first` meet."""
+    if not lanes & ~thread_of(order, first).agreeing:
+        return
+    thread_of(order, first).agreeing = lanes
     width, merged, rows = order.engine.warp_size, order.merged, order.rows
     ours = theirs = 0  # the rows in use
     for lane in range(width):
@@ -163,6 +192,7 @@ def fence(order: Order, block: Block, first: int, lanes: int) -> None:
     """Each lane acquires what it has observed, and will release all that it knows."""
     clocks, known, row, released = order.clocks, -1, -1, 0
     block.communicates = 1
+    _stir(order, first)
     while lanes:
         thread = thread_of(order, first + lowest_bit(lanes))
         lanes &= lanes - 1
@@ -189,6 +219,7 @@ def observe(order: Order, block: Block, index: int, location: int, at_once: bool
     clock = messages.values[reports.place_of(messages, location)]
     if clock:
         block.communicates = 1
+        _stir(order, index)
         if at_once:
             thread.known = join(order.clocks, thread.known, clock)
         else:
@@ -200,6 +231,7 @@ def publish(order: Order, block: Block, index: int, location: int, continues: bo
     """A thread's atomic writes a location. One that reads it too continues what it carried."""
     thread, clocks, messages = thread_of(order, index), order.clocks, order.messages
     place = reports.place_of(messages, location)
+    block.signalled |= thread.released | thread.fenced
     clock = join(clocks, thread.released, messages.values[place] if continues else 0)
     clock = raised(clocks, clock, _key(order, block.block - 1, index), thread.fenced, clocks.count)
     if clock != messages.values[place]:

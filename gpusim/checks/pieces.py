@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from gpusim.engine.state import LOAD_MATRIX, STORE_MATRIX, Code, Engine
-from gpusim.engine.transfers import matrix_position
-from gpusim.native.jit import as_int, inlined, lowest_bit
+from gpusim.engine.state import LOAD_MATRIX, STORE_MATRIX, Code, Engine, read_word
+from gpusim.engine.transfers import DATA, matrix_position, peek
+from gpusim.lower.program import ALLOCATION_SHIFT
+from gpusim.native.jit import as_int, compiled, inlined, lowest_bit
 
 
 @inlined
@@ -33,3 +34,50 @@ def address(engine: Engine, code: Code, lane: int, byte: int) -> int:
         row, column = matrix_position(code, 2 * lane + (byte >> 1 & 1))
         lane, byte = 8 * (byte >> 2) + row, 2 * column
     return engine.access_base + as_int(engine.patterns[code.pattern].offsets[lane]) + byte
+
+
+@inlined
+def stored(engine: Engine, code: Code, lane: int, byte: int, size: int) -> int:
+    """The value of that piece, in a store."""
+    word = read_word(engine, code, DATA + (byte >> 2), engine.access_warp * engine.warp_size + lane)
+    return word >> 8 * (byte & 3) & (1 << 8 * size) - 1
+
+
+@inlined
+def _on_host(engine: Engine, code: Code, lane: int) -> int:
+    start = address(engine, code, lane, 0)
+    return start + engine.allocations[start >> ALLOCATION_SHIFT].to_host
+
+
+@compiled
+def overwrites(engine: Engine, code: Code) -> bool:
+    """Whether a plain store is about to change what memory holds."""
+    lanes, (size, total) = engine.access_lanes, sizes(code)
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        for word in range(total + 3 >> 2):
+            old = peek(_on_host(engine, code, lane) + 4 * word, size)
+            if old != stored(engine, code, lane, 4 * word, size):
+                return True
+    return False
+
+
+@compiled
+def disagree(engine: Engine, code: Code) -> bool:
+    """Whether two lanes of a plain store may give one byte different values."""
+    rest, (size, total) = engine.access_lanes, sizes(code)
+    offsets = engine.patterns[code.pattern].offsets
+    while rest:
+        lane, same = lowest_bit(rest), 0
+        for other in range(engine.warp_size):
+            same |= as_int(offsets[other] == offsets[lane]) << other
+        same, rest = same & rest, rest & ~same
+        while same:
+            other = lowest_bit(same)
+            same &= same - 1
+            for word in range(total + 3 >> 2):
+                ours = stored(engine, code, lane, 4 * word, size)
+                if ours != stored(engine, code, other, 4 * word, size):
+                    return True
+    return code.alignment < total  # lanes could then overlap in part

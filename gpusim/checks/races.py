@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpusim.checks import history as histories
 from gpusim.checks import order as ordering
 from gpusim.checks import pieces, regions, reports
-from gpusim.checks.history import NOT_YET, Entry, History
+from gpusim.checks.history import NOT_YET, Entry, History, Site
 from gpusim.checks.order import Block
 from gpusim.checks.regions import Region, Watched
 from gpusim.checks.reports import Reports
@@ -26,16 +26,7 @@ from gpusim.checks.subject import (
     Step,
     Subject,
 )
-from gpusim.engine.state import (
-    COMPARE_SWAP,
-    GLOBAL_SPACE,
-    UPDATE,
-    Code,
-    Engine,
-    read_word,
-    warp_lanes,
-)
-from gpusim.engine.transfers import DATA
+from gpusim.engine.state import COMPARE_SWAP, GLOBAL_SPACE, UPDATE, Code, Engine, warp_lanes
 from gpusim.engine.watchers import Watcher
 from gpusim.lower.program import ALLOCATION_SHIFT
 from gpusim.native.jit import as_int, compiled, entry_point, inlined, lowest_bit
@@ -64,7 +55,7 @@ class Judge(Struct):
     has_fences: int
     observes: NDArray[np.int8]  # by pc: an atomic whose result is used
     share: int  # of the suspects, which this run judges
-    shares: int
+    shares: int  # a power of two
 
 
 _judge_at = struct_at(Judge)
@@ -76,12 +67,6 @@ def _copies(judge: Judge, block: Block, thread: int) -> Copies:
     if copies.block != block.block:
         copies.block, copies.first = block.block, 0
     return copies
-
-
-@inlined
-def _note_access(judge: Judge, block: Block, thread: int) -> None:
-    order = judge.history.order
-    block.accessed = ordering.thread_of(order, thread).accessed = order.now + 1
 
 
 @compiled
@@ -97,13 +82,16 @@ def _finish_copies(judge: Judge, block: Block, thread: int, pending_groups: int)
     while index:
         entries[index].time = judge.history.order.now
         index = entries[index].next_copy
-        _note_access(judge, block, thread)
+        ordering.note_access(judge.history.order, block, thread)
 
 
 @compiled
-def _report(judge: Judge, block: Block, address: int, pc: int, other: Entry, lost: bool) -> None:
+def _report(judge: Judge, block: Block, address: int, site: Site, other: Entry, lost: bool) -> None:
     """The example kept is the first of those whose remedy reaches furthest."""
+    if histories.is_full(judge.history):
+        return  # some order may have been lost
     engine, thread, lines = judge.engine, judge.history.thread, judge.reports.lines
+    pc, other_address = site.pc, site.allocation << ALLOCATION_SHIFT | regions.on_device(address)
     reason = reports.LOCKSTEP if lost else reports.LANES
     if other.time == NOT_YET:
         reason = reports.IN_FLIGHT
@@ -114,7 +102,7 @@ def _report(judge: Judge, block: Block, address: int, pc: int, other: Entry, los
     low, high = min(lines[engine.pc], lines[pc]), max(lines[engine.pc], lines[pc])
     report = reports.count(judge.reports, low, high, judge.history.order.now << 6 | thread & 63)
     if reason > report.reason:
-        report.reason, report.address, report.other_address = reason, address, address
+        report.reason, report.address, report.other_address = reason, address, other_address
         report.pc, report.block, report.thread = engine.pc, block.block - 1, thread
         report.other_pc, report.other_block, report.other_thread = pc, other.block, other.thread
 
@@ -133,17 +121,17 @@ def _judge(judge: Judge, block: Block, address: int, is_shared: bool) -> None:
         site = history.sites[index]
         if is_shared:
             histories.forget_others(history, block, site)
-        if site.pc == engine.pc and site.bytes == history.bytes and site.effects == history.effects:
+        if histories.is_own(history, site, engine.pc):
             own = index
         start = address & ~3 | lowest_bit(site.bytes & history.bytes) & 3
         found = histories.rival(history, block, site)
         if found:
-            _report(judge, block, start, site.pc, history.entries[found], False)
+            _report(judge, block, start, site, history.entries[found], False)
         elif judge.lockstep and site.effects == history.effects == WRITES and site.top:
             written = history.entries[site.top]
             read = histories.stale_read(history, block, first, written)
             if read and site.bytes & history.bytes:
-                _report(judge, block, start, history.sites[read].pc, written, True)
+                _report(judge, block, start, history.sites[read], written, True)
         index = site.next
     own = own or histories.add_site(history, place, word, engine.pc)
     if not own:
@@ -151,7 +139,7 @@ def _judge(judge: Judge, block: Block, address: int, is_shared: bool) -> None:
     is_async = judge.steps[engine.pc].is_async
     time = NOT_YET if is_async else history.order.now
     index = histories.record(history, block, history.sites[own], time)
-    _note_access(judge, block, history.thread)
+    ordering.note_access(history.order, block, history.thread)
     if is_async and index:
         copies, entry = _copies(judge, block, history.thread), history.entries[index]
         entry.group, entry.next_copy, copies.first = copies.commits, copies.first, index
@@ -187,12 +175,13 @@ def _access(judge: Judge, block: Block, code: Code) -> None:
             address = pieces.address(engine, code, lane, byte)
             if not regions.is_suspect(judge.regions[address >> ALLOCATION_SHIFT], address):
                 continue
-            if (regions.on_device(address) >> _SHARE_SHIFT) % judge.shares != judge.share:
+            if (regions.on_device(address) >> _SHARE_SHIFT) & judge.shares - 1 != judge.share:
                 continue
             history.bytes, history.value = (1 << size) - 1 << (address & 3), 0
+            history.allocation = address >> ALLOCATION_SHIFT
             if histories.only_writes(effects):
-                word = read_word(engine, code, DATA + (byte >> 2), first + lane)
-                history.value = (word >> 8 * (byte & 3) & (1 << 8 * size) - 1) << 8 * (address & 3)
+                value = pieces.stored(engine, code, lane, byte, size)
+                history.value = value << 8 * (address & 3)
             _judge(judge, block, address, code.space != GLOBAL_SPACE)
         if effects & ATOMIC and judge.has_fences:
             _communicate(judge, block, code, pieces.address(engine, code, lane, 0))
@@ -218,16 +207,11 @@ def _instruction(judge: Judge, block: Block, warp: int) -> None:
             _finish_copies(judge, block, thread, step.groups)
 
 
-@inlined
-def _is_full(history: History) -> int:
-    return history.full | history.order.full | history.order.clocks.full
-
-
 @entry_point("the search for races", *SOURCES)
 def _watch(address: int) -> int:
     judge = _judge_at(address)
     engine = judge.engine
-    if _is_full(judge.history):
+    if histories.is_full(judge.history):
         engine.pause_at = 0
         return 0
     block, warps = ordering.tick(judge.history.order), engine.warps
@@ -278,6 +262,6 @@ class Judging:
 
     @property
     def lacks(self) -> tuple[bool, bool]:
-        """Whether it ran out of each room. What it has reported is then not to be trusted."""
+        """Whether it ran out of each room, and so stopped early."""
         order = self.history.order
         return bool(self.history.full), bool(order.full or order.clocks.full)

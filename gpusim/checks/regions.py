@@ -27,6 +27,7 @@ class Region(Struct):
     cells: int  # the address of the sieve's cells
     shift: int  # a cell stands for 2**shift bytes
     slot_bytes: int  # from one resident block's cells to the next's; 0 in global memory
+    only_written: int  # by plain stores
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Watched:
     end: int
     shift: int
     widest: int  # access
+    only_written: bool = False
 
     @property
     def cell_count(self) -> int:
@@ -82,11 +84,13 @@ def watched_memory(subject: Subject) -> list[Watched]:
             watched.append(_watch(subject, space, [number], pcs, 0, size))
     for group in _overlapping(subject.arrays):
         spans = [subject.arrays[index] for index in group]
+        if not any(span.written for span in spans):
+            continue
         buffers = {span.buffer for span in spans}
         pcs = [
             pc
             for (space, reached), some in outline.accesses.items()
-            if space == "global" and (-1 in buffers or reached & buffers)
+            if space == "global" and (-1 in buffers or not reached or reached & buffers)
             for pc in some
         ]
         effects = set(outline.steps.rows["effects"][pcs].tolist())
@@ -94,6 +98,7 @@ def watched_memory(subject: Subject) -> list[Watched]:
             start, end = spans[0].start & _ON_DEVICE, max(span.end & _ON_DEVICE for span in spans)
             numbers = [FIRST_ARRAY + index for index in group]
             watched.append(_watch(subject, "global", numbers, pcs, start, end))
+            watched[-1].only_written = effects == {WRITES}
     return watched
 
 
@@ -104,7 +109,8 @@ def region_table(subject: Subject, watched: list[Watched]) -> Table[Region]:
         slot_bytes = 0 if each.space == "global" else CELL_BYTES * each.cell_count
         for number in each.numbers:
             origin = (number << ALLOCATION_SHIFT) + each.start
-            table.rows[number] = (origin, address_of(each.flags), 0, each.shift, slot_bytes)
+            flags = address_of(each.flags)
+            table.rows[number] = (origin, flags, 0, each.shift, slot_bytes, each.only_written)
     return table
 
 

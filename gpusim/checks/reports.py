@@ -14,7 +14,7 @@ MOST_REPORTS = 256
 # Report.reason for a race, by the reach of its remedy
 LOCKSTEP, LANES, WARPS, BLOCKS, IN_FLIGHT = range(5)
 # and for an undefined value, by where it ends up
-STORED, ADDRESS, CONDITION = range(3)
+STORED, ADDRESS, CONDITION, FAULT = range(4)
 
 
 class Map(Struct):

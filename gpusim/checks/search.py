@@ -16,10 +16,11 @@ from gpusim.checks.undefined import Tracking
 from gpusim.engine.state import Engine
 from gpusim.errors import LaunchError
 
-FIRST_ROOM = 1 << 12  # for entries of history, and for nodes of clocks
+FIRST_ROOM = 1 << 15  # for entries of history, and for nodes of clocks
+ROOM_FOR_COUNTING = 1 << 20  # once a race is found, no more is taken just to finish the count
 MOST_ROOM = 1 << 25
 WORDS_AT_ONCE = 1 << 16  # suspects that one run may judge, however small the arrays
-_MOST_RUNS = 32
+MOST_RUNS = 32
 _ENTRIES_PER_WORD = 3
 
 
@@ -37,6 +38,7 @@ class Search:
     def __init__(self, subject: Subject, engine: Engine) -> None:
         self.subject, self.watched = subject, regions.watched_memory(subject)
         self.sifting = Sifting(subject, self.watched, engine)
+        self.is_complete = True  # every race was counted
 
     def settle(self, rerun: Callable[[], Rerun]) -> tuple[list[Report], list[Report]]:
         """The races, and the uses of undefined values."""
@@ -54,7 +56,8 @@ class Search:
         suspects = [each for each in self.watched if each.flags.any()]
         words = sum(int(np.bitwise_count(each.flags).sum()) for each in suspects)
         watched_words = sum(each.end - each.start for each in self.watched) // 4
-        shares = -(-words // max(WORDS_AT_ONCE, watched_words // _MOST_RUNS))
+        at_once = max(WORDS_AT_ONCE, -(-watched_words // MOST_RUNS))
+        shares = 1 << ((words - 1) // at_once).bit_length()
         room = (FIRST_ROOM + _ENTRIES_PER_WORD * words // shares, FIRST_ROOM)
         found, share = reports.make_reports(self.subject), 0
         while share < shares:
@@ -63,6 +66,9 @@ class Search:
             if not any(lacks):
                 found, share = attempt, share + 1
                 continue
+            if reports.listed(attempt) and max(room) >= ROOM_FOR_COUNTING:
+                self.is_complete = False
+                return attempt
             room = (room[0] * (4 if lacks[0] else 1), room[1] * (8 if lacks[1] else 1))
             if max(room) > MOST_ROOM:
                 raise LaunchError(

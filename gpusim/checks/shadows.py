@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.checks import rules
+from gpusim.checks.reports import ADDRESS, CONDITION, FAULT
 from gpusim.checks.subject import Int32, Subject
 from gpusim.engine.state import CHUNK, MOST_READS, MOST_WRITES, Engine
 from gpusim.ir import ops
@@ -21,6 +22,8 @@ from gpusim.native.jit import as_int, inlined
 from gpusim.native.structs import Struct, Table
 
 DEFINED = -1  # in place of a row; below it are the undefined operands
+_CHECKS = {"assertion": CONDITION, "out-of-bounds": ADDRESS}
+WORD = 0xFFFFFFFF
 _THREAD_SHIFT, _PC_SHIFT = 30, 40
 
 
@@ -30,7 +33,7 @@ class Flow(Struct):
     reads: Annotated[NDArray[np.int32], MOST_READS]
     writes: Annotated[NDArray[np.int32], MOST_WRITES]
     read_count: Int32
-    rule: Int32  # for a check, whether it is an assertion
+    rule: Int32  # for a branch or a check, the reason for which an undefined operand is reported
     words: Annotated[NDArray[np.int32], 3]  # of each operand
     bits: Int32  # of the first operand
     is_signed: Int32
@@ -53,6 +56,9 @@ class Shadows(Struct):
     local_start: int
     defined: NDArray[np.uint32]  # the bits of each word
     written: NDArray[np.int64]  # the origin of the rest; 0 if nothing undefined was stored there
+    # A shuffle's results, before they replace its operands
+    staged_bits: Annotated[NDArray[np.int64], 64]
+    staged_origins: Annotated[NDArray[np.int64], 64]
 
 
 def _row(operand: Operand) -> int:
@@ -69,7 +75,8 @@ def _flow(each: Instruction) -> tuple[object, ...]:
     reads = _padded(list(map(_row, each.reads)), MOST_READS, DEFINED)
     operands = (reads, _padded(list(each.writes), MOST_WRITES, 0), len(each.reads))
     if each.op not in ops.ARITHMETIC:
-        return (*operands, each.op == "check" and each.detail.kind == "assertion", 0, 0, 0, 0)
+        reason = _CHECKS.get(each.detail.kind, FAULT) if each.op == "check" else CONDITION
+        return (*operands, reason, 0, 0, 0, 0)
     first, result = each.types[0], each.types[-1]
     words = _padded(list(map(word_count, each.types[:-1])), 3, 0)
     mask = 1 if result == BOOL else -1 if result.itemsize == 8 else (1 << 8 * result.itemsize) - 1
@@ -126,7 +133,7 @@ def _slot_row(shadows: Shadows, row: int) -> int:
 def lanes_of(shadows: Shadows, row: int, chunk: int) -> int:
     """Those of a chunk in which the row has undefined bits."""
     if row < 0:
-        return 0 if row == DEFINED else 0xFFFFFFFF
+        return 0 if row == DEFINED else WORD
     return as_int(shadows.lanes[CHUNK * _slot_row(shadows, row) + chunk])
 
 
@@ -136,7 +143,7 @@ def read(shadows: Shadows, row: int, thread: int) -> tuple[int, int]:
     if not lanes_of(shadows, row, thread >> 5) >> (thread & 31) & 1:
         return 0, 0
     if row < 0:
-        return 0xFFFFFFFF, make_origin(shadows.instructions + DEFINED - 1 - row, thread, 0)
+        return WORD, make_origin(shadows.instructions + DEFINED - 1 - row, thread, 0)
     at = _slot_row(shadows, row) * shadows.threads + thread
     return as_int(shadows.bits[at]), as_int(shadows.origins[at])
 
@@ -148,7 +155,7 @@ def define(shadows: Shadows, row: int, chunk: int, lanes: int) -> None:
 
 @inlined
 def write(shadows: Shadows, row: int, thread: int, bits: int, origin: int) -> None:
-    if not bits & 0xFFFFFFFF:
+    if not bits & WORD:
         define(shadows, row, thread >> 5, 1 << (thread & 31))
         return
     shadows.lanes[CHUNK * _slot_row(shadows, row) + (thread >> 5)] |= 1 << (thread & 31)
@@ -170,4 +177,4 @@ def enter_block(shadows: Shadows) -> None:
 def word_at(shadows: Shadows, address: int) -> int:
     """The index of a word of shared or local memory."""
     start = shadows.local_start if address >> ALLOCATION_SHIFT == LOCAL else 0
-    return shadows.engine.slot * shadows.memory_words + start + ((address & 0xFFFFFFFF) >> 2)
+    return shadows.engine.slot * shadows.memory_words + start + ((address & WORD) >> 2)

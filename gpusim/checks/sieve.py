@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpusim.checks import cells, footprints, pieces, regions
-from gpusim.checks.cells import GROUP, TIME_SHIFT, WARP_SHIFT
-from gpusim.checks.footprints import SPARE, Footprints
+from gpusim.checks import cells, footprints, periods, pieces, regions
+from gpusim.checks.cells import GROUP, WARP_SHIFT, WHOLE_GROUP
+from gpusim.checks.footprints import SPARE
+from gpusim.checks.periods import Block, Copy, Sieve, Warp
 from gpusim.checks.regions import CELL_BYTES, Region, Watched
 from gpusim.checks.subject import (
     ATOMIC,
@@ -19,8 +19,6 @@ from gpusim.checks.subject import (
     SYNC_WARP,
     WAIT,
     WRITES,
-    Int32,
-    Step,
     Subject,
 )
 from gpusim.engine import lane_ops
@@ -28,99 +26,12 @@ from gpusim.engine.state import CHUNK, Code, Engine, warp_lanes
 from gpusim.engine.watchers import Watcher
 from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
 from gpusim.native.jit import as_int, compiled, count_bits, entry_point, inlined, lowest_bit
-from gpusim.native.structs import Struct, Table, address_of, array_at, struct_at
+from gpusim.native.structs import Table, address_of, array_at, struct_at
 
 _FAR = 1 << ALLOCATION_SHIFT - 1  # addresses further apart than this are in different allocations
 
 
-class Block(Struct):
-    """The block that a slot held when it was last seen."""
-
-    block: int  # plus 1
-    barriers: int
-    barrier: int  # the stamp of the last one
-    latest: int  # of its warps' stamps
-    copies: int  # in flight
-
-
-class Warp(Struct):
-    stamp: int  # of its last synchronisation
-    informed: int  # the lanes that are ordered after all that the warp did before that
-    busy: int  # those that have made an access since
-
-
-class Copy(Struct):
-    """A cell that an asynchronous copy is filling."""
-
-    cell: int
-    thread: Int32
-    group: Int32
-
-
-class Sieve(Struct):
-    engine: Engine
-    steps: Table[Step]
-    regions: Table[Region]
-    prints: Footprints
-    lockstep: int
-    block_shift: int
-    blocks: Table[Block]
-    warps: Table[Warp]
-    warps_per_block: int
-    copies: Table[Copy]
-    copies_per_block: int
-    commits: NDArray[np.int32]  # by thread: the groups that it has closed
-    # What it has found
-    has_suspects: int
-    has_undefined: int
-
-
 _sieve_at, _cells_at = struct_at(Sieve), array_at(np.int64)
-
-
-@inlined
-def _later(sieve: Sieve, stamp: int) -> int:
-    """When its bits run out, time stands still, and nothing more is taken to be in order."""
-    later = stamp + (1 << TIME_SHIFT)
-    return later if later >> sieve.block_shift == stamp >> sieve.block_shift else stamp
-
-
-@inlined
-def _block(sieve: Sieve) -> Block:
-    """The running block, with the barriers that it has passed since it was last seen."""
-    slot, block = sieve.engine.slots[sieve.engine.slot], sieve.blocks[sieve.engine.slot]
-    if block.block != slot.block + 1:
-        block.block, block.latest, block.copies = slot.block + 1, slot.block << sieve.block_shift, 0
-        block.barriers = -1
-    if block.barriers != slot.barriers:
-        block.barriers = slot.barriers
-        block.barrier = block.latest = _later(sieve, block.latest)
-    return block
-
-
-@inlined
-def _warp(sieve: Sieve, block: Block, index: int) -> Warp:
-    warp = sieve.warps[sieve.engine.slot * sieve.warps_per_block + index]
-    if warp.stamp < block.barrier:
-        warp.stamp, warp.informed, warp.busy = block.barrier, -1, 0
-    return warp
-
-
-@inlined
-def _synchronise(sieve: Sieve, block: Block, warp: Warp, lanes: int) -> None:
-    """It counts only if these lanes, between them, know of all that the warp has done."""
-    if warp.busy & ~lanes or not warp.informed & lanes:
-        return
-    if not warp.busy:
-        warp.informed |= lanes
-        return
-    warp.stamp, warp.informed, warp.busy = _later(sieve, warp.stamp), lanes, 0
-    block.latest = max(block.latest, warp.stamp)
-
-
-@inlined
-def _first_thread(sieve: Sieve) -> int:
-    return sieve.engine.slot * sieve.warps_per_block * sieve.engine.warp_size
 
 
 @compiled
@@ -131,6 +42,21 @@ def _suspect(sieve: Sieve, region: Region, cell: int, entry: int, found: int) ->
         offset = sieve.prints.offsets[entry + lowest_bit(found)]
         regions.suspect(region, cell + offset // CELL_BYTES)
         found &= found - 1
+
+
+@compiled
+def _excuse_equal_writes(sieve: Sieve, region: Region, index: int, cell: int, verdict: int) -> None:
+    """Where nothing reads, writes race only if their values differ. Memory has the last one."""
+    engine, prints = sieve.engine, sieve.prints
+    code, first = engine.code[engine.pc], index * prints.room
+    varies = pieces.overwrites(engine, code) if verdict >> GROUP else False
+    if prints.headers[index].collides and not varies:
+        varies = pieces.disagree(engine, code)
+    for entry in range(first, first + prints.headers[index].count):
+        summary = _cells_at(region.cells + CELL_BYTES * cell + prints.offsets[entry])
+        summary[0] |= cells.VARIED * varies
+        if verdict & WHOLE_GROUP and summary[0] & cells.VARIED:
+            _suspect(sieve, region, cell, entry, 1)
 
 
 @compiled
@@ -145,7 +71,7 @@ def _start_copies(sieve: Sieve, block: Block, region: Region, index: int, cell: 
         block.copies += 1
         copy.cell = CELL_BYTES * cell + prints.offsets[entry]
         copy.thread = engine.access_warp * engine.warp_size + (prints.shares[entry] & cells.LANE)
-        copy.group = sieve.commits[_first_thread(sieve) + copy.thread]
+        copy.group = sieve.commits[periods.first_thread(sieve) + copy.thread]
 
 
 @compiled
@@ -158,10 +84,10 @@ def _finish_copies(sieve: Sieve, block: Block, pending_groups: int) -> None:
     for index in range(first, first + block.copies):
         copy = sieve.copies[index]
         thread = as_int(copy.thread)
-        is_due = sieve.commits[_first_thread(sieve) + thread] - copy.group > pending_groups
+        is_due = sieve.commits[periods.first_thread(sieve) + thread] - copy.group > pending_groups
         if is_due and engine.mask[thread >> 5] >> (thread & 31) & 1:
             number, lane = thread >> lane_bits, thread & engine.warp_size - 1
-            warp = _warp(sieve, block, number)
+            warp = periods.warp_of(sieve, block, number)
             warp.busy |= 1 << lane
             _cells_at(base + copy.cell)[0] = warp.stamp | number << WARP_SHIFT | lane | written
         else:
@@ -186,19 +112,32 @@ def _sift(sieve: Sieve, block: Block, warp: Warp, index: int, base: int, lanes: 
     warp.busy |= lanes
     cell = base - region.origin >> region.shift
     start = region.cells + engine.slot * region.slot_bytes + CELL_BYTES * cell
-    first, unit, barrier, found = index * prints.room, 1 << sieve.block_shift, block.barrier, 0
-    offsets, shares = prints.offsets, prints.shares
+    first, unit, barrier = index * prints.room, 1 << sieve.block_shift, block.barrier
+    offsets, shares, explicit, any_of, all_of = prints.offsets, prints.shares, warp.explicit, 0, -1
     entry, end, adjacent = first, first + header.count, first + header.adjacent - GROUP
     while entry < end:
         together = entry <= adjacent
         verdict = cells.update(
-            start, offsets, shares, entry, together, access, unit, barrier, foreign, clashes, banned
+            start,
+            offsets,
+            shares,
+            entry,
+            together,
+            access,
+            unit,
+            barrier,
+            explicit,
+            foreign,
+            clashes,
+            banned,
         )
-        if verdict & (1 << GROUP) - 1:
-            _suspect(sieve, region, cell, entry, verdict & (1 << GROUP) - 1)
-        found |= verdict
+        if verdict & WHOLE_GROUP and not region.only_written:
+            _suspect(sieve, region, cell, entry, verdict & WHOLE_GROUP)
+        any_of, all_of = any_of | verdict, all_of & verdict
         entry += GROUP
-    if found >> GROUP and region.slot_bytes and step.effects & READS:
+    if region.only_written and any_of:
+        _excuse_equal_writes(sieve, region, index, cell, any_of)
+    if all_of >> GROUP != WHOLE_GROUP and region.slot_bytes and step.effects & READS:
         sieve.has_undefined = 1
     if step.is_async:
         _start_copies(sieve, block, region, index, cell)
@@ -206,10 +145,10 @@ def _sift(sieve: Sieve, block: Block, warp: Warp, index: int, base: int, lanes: 
 
 @inlined
 def _access(sieve: Sieve, code: Code) -> None:
-    engine, prints, block = sieve.engine, sieve.prints, _block(sieve)
-    pattern, warp = engine.patterns[code.pattern], _warp(sieve, block, engine.access_warp)
+    engine, prints, block = sieve.engine, sieve.prints, periods.running_block(sieve)
+    pattern, warp = engine.patterns[code.pattern], periods.warp_of(sieve, block, engine.access_warp)
     if sieve.lockstep:
-        _synchronise(sieve, block, warp, warp_lanes(engine, engine.mask, engine.access_warp))
+        periods.synchronise(sieve, block, warp, warp_lanes(engine, engine.mask, engine.access_warp))
     rest = engine.access_lanes
     while rest:  # once for each allocation that the lanes use
         lanes, index, offset = rest, as_int(code.pattern), pattern.offsets[lowest_bit(rest)]
@@ -244,7 +183,7 @@ def _reads_inactive_lane(engine: Engine, code: Code, warp: int) -> bool:
 
 @inlined
 def _instruction(sieve: Sieve, code: Code) -> None:
-    engine, block = sieve.engine, _block(sieve)
+    engine, block = sieve.engine, periods.running_block(sieve)
     step, warps = sieve.steps[engine.pc], engine.warps
     if step.role == WAIT:
         _finish_copies(sieve, block, step.groups)
@@ -256,11 +195,14 @@ def _instruction(sieve: Sieve, code: Code) -> None:
         if step.role == SHUFFLE:
             sieve.has_undefined = sieve.has_undefined or _reads_inactive_lane(engine, code, index)
         elif step.role == COMMIT:
-            first = _first_thread(sieve) + index * engine.warp_size
+            first = periods.first_thread(sieve) + index * engine.warp_size
             for lane in range(engine.warp_size):
                 sieve.commits[first + lane] += lanes >> lane & 1
         else:
-            _synchronise(sieve, block, _warp(sieve, block, index), lanes)
+            warp = periods.warp_of(sieve, block, index)
+            periods.synchronise(sieve, block, warp, lanes)
+            if step.role == SYNC_WARP and lanes == warp_lanes(engine, engine.block_mask, index):
+                warp.explicit = warp.stamp
 
 
 @entry_point("the checks", *SOURCES)
@@ -285,7 +227,7 @@ class Sifting:
             copies = 1 if each.space == "global" else resident
             self._cells.append(np.zeros(copies * each.cell_count, np.int64))
             table.rows["cells"][each.numbers] = address_of(self._cells[-1])
-        has_copies = outline.steps.rows["is_async"].any()
+        has_copies = bool(outline.steps.rows["is_async"].any())
         in_flight = sum(each.cell_count for each in watched if each.space == "shared") * has_copies
         per_lane = max((each.widest >> each.shift for each in watched), default=1)
         self.state = Sieve(
@@ -303,9 +245,7 @@ class Sifting:
             commits=np.zeros(resident * subject.warps * machine.warp_size * has_copies, np.int32),
             has_undefined=outline.reads_unwritten,
         )
-        roles = (
-            [SHUFFLE, SYNC_WARP] + [COMMIT, WAIT] * int(has_copies) + [BRANCH] * machine.lockstep
-        )
+        roles = [SHUFFLE, SYNC_WARP] + [COMMIT, WAIT] * has_copies + [BRANCH] * machine.lockstep
         accesses = regions.reaching(subject, watched)
         Watcher(_watch, self.state, outline.having(*roles), accesses).attach(engine)
 

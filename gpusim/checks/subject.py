@@ -50,11 +50,12 @@ class Span:
     start: int
     end: int
     buffer: int
+    written: bool
 
 
 def _effects(each: Instruction) -> int:
     if each.op != "atomic":
-        is_volatile = each.detail.mode == "volatile"
+        is_volatile: bool = each.detail.mode == "volatile"
         return (READS if each.op.startswith("load") else WRITES) | ATOMIC * is_volatile
     return ATOMIC | {"load": READS, "store": WRITES}.get(each.detail.mode, READS | WRITES)
 
@@ -80,7 +81,8 @@ class Outline:
 
     def having(self, *roles: int) -> NDArray[np.bool_]:
         """A flag for each instruction."""
-        return (sum(1 << role for role in roles) >> self.steps.rows["role"] & 1).astype(np.bool_)
+        chosen = sum(1 << role for role in roles) >> self.steps.rows["role"] & 1
+        return np.asarray(chosen, np.bool_)
 
     @cached_property
     def lines(self) -> NDArray[np.int32]:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
 import numpy as np
-from numpy.typing import NDArray
 
-from gpusim.checks import pieces, reports, rules
+from gpusim.checks import exchanges, pieces, reports, rules
 from gpusim.checks import shadows as shadow
 from gpusim.checks.reports import Reports
-from gpusim.checks.shadows import Flow, Shadows
-from gpusim.checks.subject import ATOMIC, READS, SOURCES, WRITES, Step, Subject
-from gpusim.engine import lane_ops, rows, state
+from gpusim.checks.shadows import WORD, Flow, Shadows
+from gpusim.checks.subject import READS, SOURCES, WRITES, Step, Subject
+from gpusim.engine import rows, state
 from gpusim.engine.state import (
     CHUNK,
     GLOBAL_SPACE,
@@ -20,15 +17,13 @@ from gpusim.engine.state import (
     Engine,
     read_address,
     read_word,
-    warp_lanes,
 )
 from gpusim.engine.transfers import DATA
 from gpusim.engine.watchers import Watcher
-from gpusim.native.jit import as_int, compiled, count_bits, entry_point, inlined, lowest_bit
+from gpusim.native.jit import as_int, compiled, entry_point, inlined, lowest_bit
 from gpusim.native.structs import Struct, Table, struct_at
 
 _GUARD = 2
-_WORD = 0xFFFFFFFF
 
 
 class Tracker(Struct):
@@ -37,9 +32,6 @@ class Tracker(Struct):
     shadows: Shadows
     reports: Reports
     now: int
-    # A shuffle's results, before they replace its operands
-    bits: Annotated[NDArray[np.int64], 64]
-    origins: Annotated[NDArray[np.int64], 64]
 
 
 _tracker_at = struct_at(Tracker)
@@ -105,64 +97,6 @@ def _arithmetic(shadows: Shadows, code: Code, flow: Flow, chunk: int, active: in
         lanes &= lanes - 1
 
 
-@compiled
-def _shuffle(tracker: Tracker, code: Code, flow: Flow, warp: int) -> None:
-    engine, shadows = tracker.engine, tracker.shadows
-    active, first = warp_lanes(engine, engine.mask, warp), warp * engine.warp_size
-    chunks, involved = range(first >> 5, first + engine.warp_size >> 5), 0
-    for chunk in chunks:
-        for word in range(flow.read_count):
-            involved |= shadow.lanes_of(shadows, flow.reads[word], chunk)
-    if not involved and (count_bits(active) == engine.warp_size or code.mode == state.PERMUTE):
-        for chunk in chunks:
-            shadow.define(shadows, flow.writes[0], chunk, engine.mask[chunk])
-        return
-    for lane in range(engine.warp_size):
-        thread = first + lane
-        if code.mode == state.PERMUTE:
-            source = read_word(engine, code, 1, thread)
-        else:
-            if not lane & CHUNK - 1:
-                lane_ops.find_sources(engine, code, thread >> 5)
-            source = as_int(engine.sources[lane & CHUNK - 1])
-        bits, origin = shadow.read(shadows, flow.reads[1], thread)
-        if bits:
-            bits = _WORD
-        elif source < engine.warp_size and active >> source & 1:
-            bits, origin = shadow.read(shadows, flow.reads[0], first + source)
-        elif code.mode == state.PERMUTE:
-            bits, origin = shadow.read(shadows, flow.reads[2], thread)
-        else:
-            bits, origin = _WORD, shadow.make_origin(engine.pc, thread, source)
-        tracker.bits[lane], tracker.origins[lane] = bits, origin
-    while active:
-        lane = lowest_bit(active)
-        active &= active - 1
-        shadow.write(
-            shadows, flow.writes[0], first + lane, tracker.bits[lane], tracker.origins[lane]
-        )
-
-
-@compiled
-def _vote(shadows: Shadows, code: Code, flow: Flow, warp: int) -> None:
-    """One defined lane can settle `any` or `all`."""
-    engine, bits, origin, is_settled = shadows.engine, 0, 0, False
-    active, first = warp_lanes(engine, engine.mask, warp), warp * engine.warp_size
-    for lane in range(engine.warp_size):
-        if active >> lane & 1:
-            source = shadow.read(shadows, flow.reads[0], first + lane)[1]
-            bits, origin = bits | as_int(source != 0) << lane, origin or source
-            is_true = read_word(engine, code, 0, first + lane) != 0
-            is_settled |= not source and is_true == (code.mode == state.ANY)
-    if code.mode > state.ALL:
-        bits = -as_int(bits != 0)
-    elif code.mode != state.BALLOT:
-        bits = as_int(bits != 0 and not is_settled)
-    for lane in range(engine.warp_size):
-        for word in range(code.write_count * (active >> lane & 1)):
-            shadow.write(shadows, flow.writes[word], first + lane, bits >> 32 * word, origin)
-
-
 @inlined
 def _before_access(tracker: Tracker, code: Code, flow: Flow, chunk: int, active: int) -> None:
     engine, lanes = tracker.engine, active
@@ -173,7 +107,7 @@ def _before_access(tracker: Tracker, code: Code, flow: Flow, chunk: int, active:
     _require(tracker, reports.ADDRESS, flow.reads[0], chunk, lanes)
     _require(tracker, reports.ADDRESS, flow.reads[1], chunk, lanes)
     # An atomic's result may take the register of an operand that is still to be looked at.
-    is_atomic = tracker.steps[engine.pc].effects & ATOMIC
+    is_atomic = code.mode >= state.UPDATE
     for word in range(code.write_count):
         shadow.define(
             tracker.shadows, flow.writes[word], chunk, active & ~lanes if is_atomic else active
@@ -183,23 +117,22 @@ def _before_access(tracker: Tracker, code: Code, flow: Flow, chunk: int, active:
 @inlined
 def _instruction(tracker: Tracker, code: Code, flow: Flow) -> None:
     engine, kind = tracker.engine, code.kind
-    parts = engine.warps if kind == state.SHUFFLE or kind == state.VOTE else engine.chunks
-    while parts:
-        part = lowest_bit(parts)
-        parts &= parts - 1
-        active = as_int(engine.mask[part])
+    if kind in (state.SHUFFLE, state.VOTE):
+        exchanges.follow(tracker.shadows, code, flow)
+        return
+    chunks = engine.chunks
+    while chunks:
+        chunk = lowest_bit(chunks)
+        chunks &= chunks - 1
+        active = as_int(engine.mask[chunk])
         if kind == state.ARITHMETIC:
-            _arithmetic(tracker.shadows, code, flow, part, active)
+            _arithmetic(tracker.shadows, code, flow, chunk, active)
         elif kind == state.MEMORY:
-            _before_access(tracker, code, flow, part, active)
-        elif kind == state.SHUFFLE:
-            _shuffle(tracker, code, flow, part)
-        elif kind == state.VOTE:
-            _vote(tracker.shadows, code, flow, part)
+            _before_access(tracker, code, flow, chunk, active)
         else:
-            if kind == state.CHECK and not flow.rule:  # it has no effect unless it fails
-                active &= ~rows.nonzero(read_address(engine, code, 0, part))
-            _require(tracker, reports.CONDITION, flow.reads[0], part, active)
+            if flow.rule != reports.CONDITION:  # a check that has no effect unless it fails
+                active &= ~rows.nonzero(read_address(engine, code, 0, chunk))
+            _require(tracker, flow.rule, flow.reads[0], chunk, active)
 
 
 @inlined
@@ -208,7 +141,7 @@ def _load(shadows: Shadows, thread: int, address: int, size: int) -> tuple[int, 
     bits = ~as_int(shadows.defined[word]) >> 8 * (address & 3) & (1 << 8 * size) - 1
     if not bits or shadows.written[word]:
         return bits, as_int(shadows.written[word]) if bits else 0
-    unwritten = (address & _WORD) + (lowest_bit(bits) >> 3)
+    unwritten = (address & WORD) + (lowest_bit(bits) >> 3)
     return bits, shadow.make_origin(shadows.engine.pc, thread, unwritten)
 
 
@@ -233,9 +166,9 @@ def _atomic(tracker: Tracker, code: Code, flow: Flow, thread: int, address: int)
         bits = old = 0
         if code.space != GLOBAL_SPACE:
             bits, old = _load(shadows, thread, address + 4 * word, size)
-            origin = operand or (old if effects & READS and code.mode != state.EXCHANGE else 0)
+            origin = operand or (0 if code.mode == state.EXCHANGE else old)
             if effects & WRITES:
-                _store(shadows, address + 4 * word, size, _WORD if origin else 0, origin)
+                _store(shadows, address + 4 * word, size, WORD if origin else 0, origin)
         if code.write_count:
             shadow.write(shadows, flow.writes[word], thread, bits, old)
 
@@ -245,7 +178,7 @@ def _access(tracker: Tracker, code: Code, flow: Flow) -> None:
     engine, shadows = tracker.engine, tracker.shadows
     effects, first = tracker.steps[engine.pc].effects, engine.access_warp * engine.warp_size
     lanes, (size, total) = pieces.holders(engine, code), pieces.sizes(code)
-    if code.space == GLOBAL_SPACE and not effects & ATOMIC:
+    if code.space == GLOBAL_SPACE and code.mode < state.UPDATE:
         involved = 0
         for part in range(engine.warp_size >> 5):
             for word in range(DATA, flow.read_count):
@@ -255,13 +188,13 @@ def _access(tracker: Tracker, code: Code, flow: Flow) -> None:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         thread = first + lane
-        if effects & ATOMIC:
+        if code.mode >= state.UPDATE:
             _atomic(tracker, code, flow, thread, pieces.address(engine, code, lane, 0))
             continue
         byte = 0
         while byte < total:
             address, shift = pieces.address(engine, code, lane, byte), 8 * (byte & 3)
-            if effects == READS:
+            if effects & READS:
                 bits, origin = _load(shadows, thread, address, size)
                 if bits:
                     row = flow.writes[byte >> 2]

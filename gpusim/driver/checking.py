@@ -37,6 +37,7 @@ _USES = {
     reports.STORED: "stores an undefined value",
     reports.ADDRESS: "makes an address from an undefined value",
     reports.CONDITION: "tests an undefined value",
+    reports.FAULT: "faults on an undefined value",
 }
 
 
@@ -60,7 +61,7 @@ class Checking:
         self.instance, self.job = instance, instance.job
         job, engine = self.job, instance.engine
         spans = [
-            Span(placement.start, placement.end, array.buffer)
+            Span(placement.start, placement.end, array.buffer, array.written)
             for array, placement in zip(job.arrays, instance.placements, strict=True)
         ]
         subject = Subject(job.program, job.machine, job.threads, job.blocks, engine.resident, spans)
@@ -111,7 +112,8 @@ class Checking:
             f"{name_thread(job, int(race.block), int(race.thread))} {_verb(code[race.pc])} "
             f"{_place(later, code[race.pc])}, which "
             f"{name_thread(job, int(race.other_block), int(race.other_thread))} "
-            f"{_verb(code[race.other_pc])} {_where(earlier, later)}{_times(race)}. "
+            f"{_verb(code[race.other_pc])} {_where(earlier, later)}"
+            f"{_times(race, self.search.is_complete)}. "
             f"{_remedy(race, code[race.pc], code[race.other_pc])}"
         )
         return Finding("race", message, (later, earlier), int(race.count))
@@ -166,8 +168,10 @@ def _where(access: Access, seen_from: Access) -> str:
     return f"at {frame} ({frame.text})" if frame.text else f"at {frame}"
 
 
-def _times(report: Report) -> str:
-    return f" ({report.count:,} times in all)" if report.count > 1 else ""
+def _times(report: Report, is_complete: bool = True) -> str:
+    if report.count == 1:
+        return ""
+    return f" ({report.count:,} times {'in all' if is_complete else 'or more'})"
 
 
 def _remedy(race: Report, later: Instruction, earlier: Instruction) -> str:

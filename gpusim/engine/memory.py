@@ -112,6 +112,10 @@ def _access(engine: Engine, code: Code, warp: int, strays: bool) -> int:
         if fault:
             return fault
     host = base + engine.allocations[number].to_host
+    if mode >= UPDATE:
+        transfers.atomic(engine, code, first_chunk, lanes, host)
+    if code.access_watchers:
+        watchers.on_access(engine, code, warp, lanes, base)
     if mode <= STORE:
         for part in range(engine.warp_size >> 5):
             chunk, first = first_chunk + part, CHUNK * part
@@ -120,14 +124,10 @@ def _access(engine: Engine, code: Code, warp: int, strays: bool) -> int:
                 transfers.load(engine, code, chunk, first, active, host, pattern.contiguous)
             else:
                 transfers.store(engine, code, chunk, first, active, host, pattern.contiguous)
-    elif mode >= UPDATE:
-        transfers.atomic(engine, code, first_chunk, lanes, host)
-    else:
+    elif mode < UPDATE:
         transfers.matrices(engine, code, first_chunk, host)
     if code.counted:
         _record(engine, code, warp, pattern, base)
-    if code.access_watchers:
-        watchers.after_access(engine, code, warp, lanes, base)
     return RUNNING
 
 

@@ -50,7 +50,7 @@ class Code(Struct):
     variant: Int32  # of the arithmetic or atomic update; 1 for a transposed matrix
     run_length: Int32  # 0 unless a run starts here
     watchers: Int32  # a bit for each one that is called before this instruction
-    access_watchers: Int32  # and after each warp's access
+    access_watchers: Int32  # and at each warp's access
     mode: Int32
     writes: Annotated[NDArray[np.int32], MOST_WRITES]  # byte offsets of rows
     reads: Annotated[NDArray[np.int32], 3 * MOST_READS]  # each: base, offset, step between chunks

@@ -62,7 +62,7 @@ def _store_adjacent(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any
 
 
 @inlined
-def _peek(address: int, size: int) -> int:
+def peek(address: int, size: int) -> int:
     """Up to a word."""
     if size >= 4:
         return as_int(words_at(address)[0])
@@ -102,7 +102,7 @@ def load(
             continue
         while rest:
             lane = lowest_bit(rest)
-            row[lane] = _peek(start + offsets[first + lane], size)
+            row[lane] = peek(start + offsets[first + lane], size)
             rest &= rest - 1
 
 
@@ -148,7 +148,7 @@ def atomic(engine: Engine, code: Code, first_chunk: int, lanes: int, host: int) 
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         address, thread = host + engine.offsets[lane], CHUNK * first_chunk + lane
-        new = old = _peek(address, size) | (_peek(address + 4, 4) << 32 if size == 8 else 0)
+        new = old = peek(address, size) | (peek(address + 4, 4) << 32 if size == 8 else 0)
         if code.mode != OBSERVE:
             operand = _operand(engine, code, 0, thread)
             if code.mode == UPDATE:

@@ -1,8 +1,9 @@
 """Watchers: compiled code that sees each lane's addresses and values while the engine runs.
 
 A watcher is an entry point and its state. It is called before the instructions that it asks for,
-when the engine's `access_lanes` is 0, and after each warp's part of the accesses that it asks for.
-It changes nothing in the engine but the scratch, and `pause_at` if it needs Python.
+when the engine's `access_lanes` is 0. It is also called for each warp's part of the accesses that
+it asks for, with the addresses checked: before the data moves, but after an atomic. It changes
+nothing in the engine but the scratch, and `pause_at` if it needs Python.
 """
 
 from __future__ import annotations
@@ -50,6 +51,6 @@ def before_instruction(engine: Engine, code: Code) -> None:
 
 
 @inlined
-def after_access(engine: Engine, code: Code, warp: int, lanes: int, base: int) -> None:
+def on_access(engine: Engine, code: Code, warp: int, lanes: int, base: int) -> None:
     engine.access_warp, engine.access_lanes, engine.access_base = warp, lanes, base
     _call(engine, code.access_watchers & engine.watching)

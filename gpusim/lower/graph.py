@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from gpusim.errors import Stack
-from gpusim.ir.nodes import Function, If, Instr, Jump, Loop, Node, Scope, Value
+from gpusim.ir.nodes import Function, If, Instr, Jump, Loop, Node, Scope, Value, walk
 
 
 @dataclass(eq=False, slots=True)
@@ -76,6 +76,16 @@ def _in_terms_of(param: Value, value: Value) -> Hashable:
     return tuple(None if arg is param else arg for arg in step.args)
 
 
+def _waits_in_second_arm(node: If) -> bool:
+    """Such an arm goes first, so that the engine sees the other one pass its barrier by."""
+    arms = (node.then, node.otherwise)
+    if not all(arms):
+        return False
+    first, second = (arm[-1].target if isinstance(arm[-1], Jump) else node for arm in arms)
+    waits = (any(isinstance(n, Instr) and n.op == "barrier" for n in walk(arm)) for arm in arms)
+    return first is second and list(waits) == [False, True]
+
+
 def from_structured(function: Function) -> Graph:
     graph: Graph = [Block()]
     labels: dict[Scope | Loop, Block] = {}
@@ -107,7 +117,8 @@ def from_structured(function: Function) -> Graph:
     def add_branch(node: If) -> bool:
         block, after, alive = graph[-1], Block(), False
         block.targets, block.condition, block.stack = (Block(), Block()), node.condition, node.stack
-        for start, arm in zip(block.targets, (node.then, node.otherwise), strict=True):
+        arms = list(zip(block.targets, (node.then, node.otherwise), strict=True))
+        for start, arm in reversed(arms) if _waits_in_second_arm(node) else arms:
             graph.append(start)
             if add(arm):
                 graph[-1].jump(after, (), node.stack)

@@ -12,7 +12,7 @@ import numpy as np
 
 import gpusim as gs
 
-TRIPS, BYTES, FLAGS, COPIED = 2, 128, 2, 1
+TRIPS, BYTES, FLAGS, COPIED = 2, 4096, 2, 1
 
 _TEXT = {
     "load": "{space}.load(at, {size})",
@@ -32,8 +32,8 @@ def kernel(array, flags, seen, ones, arms, addresses, values):
     shared, block, t = gs.shared({BYTES}, np.uint8), gs.block_idx.x, gs.thread_idx.x
     array_words = gs.Tensor(array, {BYTES // 4}, dtype=np.int32)
     shared_words = gs.Tensor(shared, {BYTES // 4}, dtype=np.int32)
-    if t < {BYTES // 4}:
-        shared_words[t] = 0
+    for word in range(t, {BYTES // 4}, gs.block_dim.x):
+        shared_words[word] = 0
     gs.barrier()
     for trip in gs.loop({TRIPS}):"""
 _NAMES = itertools.count()
@@ -96,7 +96,7 @@ class RandomKernel:
         self.values = np.zeros(shape, np.uint8)
         width = self.machine.warp_size
         cast = rng.choice([[0, 1], [0, 1, 2, 3], [0, 1, width - 1, width], [0, width, width + 1]])
-        density, reach = rng.choice([0.1, 0.25, 0.6]), rng.choice([4, 16, 32, BYTES])
+        density, reach = rng.choice([0.1, 0.25, 0.6]), rng.choice([4, 16, 32, 128])
         own = rng.choice([0, 0.7, 0.97])
         for at in itertools.product(*map(range, shape[:3])):
             for thread in cast if self.steps[at[1]] else ():
@@ -105,11 +105,32 @@ class RandomKernel:
                 is_access = operation.name in ("load", "store", "update", "copy")
                 if rng.random() < (density if is_access else 0.8):
                     size = operation.size if is_access else 1
-                    position = cast.index(thread) * size + at[2] * BYTES // 2
-                    position = position % BYTES if rng.random() < own else rng.randrange(reach)
+                    position = cast.index(thread) * size + at[2] * 64
+                    position = position if rng.random() < own else rng.randrange(reach)
                     self.arms[*at, thread] = arm
                     self.addresses[*at, thread] = position // size * size
                     self.values[*at, thread] = rng.randrange(3 if is_access else FLAGS)
+
+    def draw_dense_tables(self):
+        """Runs of lanes at evenly spaced addresses, as real kernels have them."""
+        self.draw_tables()
+        rng, thread = self.rng, np.arange(self.threads)
+        usual, rarely = rng.choice([1, 1, 2, 3]), rng.choice([0.03, 0.2])
+
+        def mostly(usual, *others):
+            return rng.choice(others) if rng.random() < rarely else usual
+
+        for trip, step in itertools.product(range(TRIPS), range(len(self.steps))):
+            arm = rng.choice([1, 2])
+            if self.steps[step]:
+                size = max(self.steps[step][arm - 1].size, 1)
+                active = (thread >= mostly(0, 1, 16)) & (thread < mostly(self.threads, 1, 16, 32))
+                index = (thread ^ mostly(0, 1, 2, 32)) * mostly(usual, 0, 1, 2) // mostly(1, 2, 4)
+                for block in range(self.blocks):
+                    start = mostly(0, 1, 2, 4) + block * mostly(256, 0, self.threads)
+                    self.addresses[trip, step, block] = (start + index) * size % BYTES
+                self.arms[trip, step] = arm * active
+                self.values[trip, step] = thread % mostly(1, 2) ^ rng.randrange(FLAGS)
 
     def launch(self, check):
         self.seen = np.zeros(self.arms.shape, np.int32)

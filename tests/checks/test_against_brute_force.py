@@ -5,6 +5,8 @@ import random
 import pytest
 
 import gpusim as gs
+from gpusim.checks import search
+from gpusim.launch.recording import Request
 from tests.checks.random_kernels import Execution, RandomKernel
 
 ACCESSES = ["load", "load", "store", "store"]
@@ -16,6 +18,12 @@ MIXES = {
     "copies": ["load", "store", "copy", "copy", "commit", "commit", "wait", "wait", "barrier"],
 }
 KERNELS, DRAWS = 12, 10
+
+
+@pytest.fixture(autouse=True)
+def without_traces(monkeypatch):
+    """Recording the offending blocks would take most of the time."""
+    monkeypatch.setattr(Request, "deliver", lambda *args: None)
 
 
 def reported(kernel):
@@ -42,10 +50,47 @@ def verdicts(machine, mix, seed, kernels):
             yield bool(found)
 
 
-@pytest.mark.parametrize(
-    ("machine", "mix"),
-    [("h100", mix) for mix in MIXES] + [("mi300x", mix) for mix in MIXES if mix != "copies"],
-)
+SETTINGS = [("h100", mix) for mix in MIXES] + [("mi300x", mix) for mix in MIXES if mix != "copies"]
+
+
+@pytest.mark.parametrize(("machine", "mix"), SETTINGS)
 def test_random_kernels(machine, mix):
     racy = sum(verdicts(machine, mix, 0, KERNELS))
     assert 0.1 < racy / (KERNELS * DRAWS) < 0.9
+
+
+def test_the_verdict_is_the_same_when_room_runs_out_and_suspects_are_shared_among_runs(monkeypatch):
+    monkeypatch.setattr(search, "FIRST_ROOM", 8)
+    monkeypatch.setattr(search, "WORDS_AT_ONCE", 1)
+    monkeypatch.setattr(search, "MOST_RUNS", 1024)
+    assert any(list(verdicts("h100", "everything", 1, 4)))
+
+
+def suspect_everything(patch):
+    conclude = search.Search.settle
+
+    def settle(self, rerun):
+        for each in self.watched:
+            each.flags[:] = 0xFF
+        self.sifting.state.has_suspects = 1
+        return conclude(self, rerun)
+
+    patch.setattr(search.Search, "settle", settle)
+
+
+def dense_verdicts(machine, mix, seed, kernels):
+    rng = random.Random(f"dense {machine} {mix} {seed}")
+    for _ in range(kernels):
+        kernel = RandomKernel(rng, machine, MIXES[mix])
+        for _ in range(DRAWS):
+            kernel.draw_dense_tables()
+            sifted = reported(kernel)
+            with pytest.MonkeyPatch.context() as patch:
+                suspect_everything(patch)
+                assert sifted == reported(kernel), kernel.source
+            yield bool(sifted)
+
+
+@pytest.mark.parametrize(("machine", "mix"), [s for s in SETTINGS if s[1] != "fences"])
+def test_the_sieve_misses_no_race_among_whole_warps(machine, mix):
+    assert set(dense_verdicts(machine, mix, 0, KERNELS // 2)) == {False, True}
