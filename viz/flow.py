@@ -21,7 +21,7 @@ from viz.style import BLUE, GREY, INK, PAPER, RULE, Plot, count, label, new_plot
 
 _MOST_SHUFFLES = 8
 _REACH = 400  # instructions from one shuffle to the next
-_BOX = 0.14  # half the height of a lane's box, in rows
+_BOX = 0.13  # half the height of a lane's box, in rows
 
 
 @dataclass
@@ -33,7 +33,8 @@ class _Link:
 
 def _chain(first: Step) -> list[_Link]:
     """Follow a shuffle's result through the warp's registers, from shuffle to shuffle."""
-    trace, links = first.trace, []
+    links: list[_Link] = []
+    trace = first.trace
     rows = trace.rows(first.block, first.warp)
     step: Step | None = first
     while step and len(links) < _MOST_SHUFFLES:
@@ -116,7 +117,7 @@ def _draw(axes: Axes, links: list[_Link], levels: list[Any], feeding: list[set[i
         axes.add_collection(PatchCollection(boxes, facecolors=colors, linewidths=0, zorder=2))
         for lane in lanes:
             words = short(values[lane], 6).removesuffix(".0")
-            size = min(7.0, (27 if width <= 32 else 21) / max(len(words), 1))
+            size = min(7.0, (27 if width <= 32 else 18) / max(len(words), 1))
             write(axes, lane, row, words, size, "white" if lane in feeding[row] else GREY)
     axes.set(xlim=(-0.7, width - 0.3), ylim=(len(links) + 0.3, -0.3))
     axes.set_xticks(range(0, width, 1 if width <= 32 else 2))
@@ -156,6 +157,6 @@ def lane_flow(
     )
     legend = {f"feeds lane {lane}": {"facecolor": BLUE}, "does not": {"facecolor": RULE}}
     width = 11.0 if len(levels[0]) <= 32 else 16.0
-    plot = new_plot(finding, sources.notes(source), width, 0.68 * len(links) + 1.0, legend)
+    plot = new_plot(finding, sources.notes(source), width, width / 16 * len(links) + 1.0, legend)
     _draw(plot.add_subplot(), links, levels, feeding)
     return plot

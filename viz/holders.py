@@ -1,4 +1,4 @@
-"""Which thread holds each element of a tile: by a layout, a tiled copy, a distribution or a trace."""
+"""Which thread holds each element: by a layout, a tiled copy, a distribution or a trace."""
 
 from __future__ import annotations
 
@@ -164,7 +164,8 @@ def of_trace(trace: Trace, tensor: str | None, line: Any, block: Any) -> Holders
     starts, serial = threads.searchsorted(threads), (np.diff(steps, prepend=-1) != 0).cumsum()
     header, verb = trace.header, "write" if stores else "read"
     return Holders(
-        f"what block {block} of {header.kernel} {verb}s of {buffer.name} on {header.machine}{sources.describe(line=line)}",
+        f"what block {block} of {header.kernel} {verb}s of {buffer.name}"
+        f" on {header.machine}{sources.describe(line=line)}",
         shape,
         trace.warp_size,
         threads,

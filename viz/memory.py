@@ -48,18 +48,20 @@ class Picture:
     rows: int
     legend: dict[str, dict[str, Any]]
     draw: Callable[[Axes, float], None]  # with the size of the labels
-    remark: str = ""
+    remark: str
+    least_row: float = 0.15  # inches
 
     @property
     def height(self) -> float:
-        return 0.6 + max(
-            self.rows * (0.34 if self.rows <= 8 else 0.2 if self.rows <= 32 else 0.15), 0.6
-        )
+        row = 0.34 if self.rows <= 8 else 0.2 if self.rows <= 32 else 0
+        return 0.6 + max(self.rows * max(row, self.least_row), 0.6)
 
 
-def _cells(axes: Axes, cells: list[tuple[Any, Any, Any]], look: dict[str, Any]) -> None:
+def _cells(
+    axes: Axes, cells: list[tuple[Any, Any, Any]], look: dict[str, Any], top: float = _GAP
+) -> None:
     """Each is a row, a start and a length."""
-    boxes = [Rectangle((x, row - 0.5 + _GAP), n, 1 - 2 * _GAP) for row, x, n in cells]
+    boxes = [Rectangle((x, row - 0.5 + top), n, 1 - top - _GAP) for row, x, n in cells]
     axes.add_collection(PatchCollection(boxes, **look))
 
 
@@ -94,6 +96,7 @@ def sectors_of(access: Access) -> Picture:
     row_of = {number: row for row, number in enumerate(lines)}
     fetched = {byte // sector * sector for byte in owners}
     unit = max(access.size, line // _CELLS)
+    is_narrow = unit > access.size  # too thin for its number, which then goes above it
     named: dict[int, list[int]] = {}
     for lane in access.lanes:
         address = int(access.addresses[lane])
@@ -107,21 +110,15 @@ def sectors_of(access: Access) -> Picture:
         return [(row_of[start // line], start % line, cut), *rest]
 
     def draw(axes: Axes, size: float) -> None:
-        _cells(axes, [(row, 0, line) for row in row_of.values()], _IDLE)
-        _cells(axes, [part for start in fetched for part in pieces(start, sector)], WASTED)
+        top = 0.55 if is_narrow else _GAP
         starts = set(access.addresses[access.active].tolist())
-        solid = NEEDED | {"linewidth": 0.6 * (unit == access.size)}
-        _cells(axes, [part for start in starts for part in pieces(start, access.size)], solid)
+        _cells(axes, [(row, 0, line) for row in row_of.values()], _IDLE, top)
+        _cells(axes, [part for start in fetched for part in pieces(start, sector)], WASTED, top)
+        _cells(axes, [part for start in starts for part in pieces(start, access.size)], NEEDED, top)
         for start, lanes in named.items():
             row, x, length = pieces(start, unit)[0]
-            is_covered = all(byte in owners for byte in range(start, start + length))
-            if not is_covered:  # too thin for its number, which goes beside it
-                x = max(b for b in range(start, start + length) if b in owners) % line + 1
-                length = min(length, line - x) or -2 * length
-            if is_covered or start + unit not in named:
-                write(
-                    axes, x + length / 2, row, _sharers(lanes), size, "white" if is_covered else INK
-                )
+            above, ink = (0.2, INK) if is_narrow else (0, "white")
+            write(axes, x + length / 2, row - above, _sharers(lanes), size, ink)
         axes.vlines(range(0, line + 1, sector), -0.5, len(lines) - 0.5, GREY, linewidth=0.7)
         axes.set(xlim=(-0.1, line + 0.1), ylim=(len(lines) - 0.5, -0.5))
         axes.set_xticks(range(0, line + 1, sector))
@@ -142,7 +139,7 @@ def sectors_of(access: Access) -> Picture:
     remark = (
         f"{count(access.size, 'byte')} a lane, {count(len(lines), 'cache line')}{_remark(named)}"
     )
-    return Picture(finding, len(lines), legend, draw, remark)
+    return Picture(finding, len(lines), legend, draw, remark, 0.26 if is_narrow else 0.15)
 
 
 def _served(access: Access) -> dict[tuple[int, int, int], list[int]]:
@@ -214,7 +211,7 @@ def picture(step: Step) -> Picture:
 def plot_access(step: Step) -> Plot:
     drawn = picture(step)
     line, place = sources.notes(step)
-    notes = [line, f"{place}: {drawn.remark}"]
+    notes = [f"{line}   ({place})", drawn.remark]
     plot = new_plot(drawn.finding, notes, WIDTH, drawn.height, drawn.legend)
     drawn.draw(plot.add_subplot(), 7)
     return plot

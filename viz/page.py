@@ -36,7 +36,7 @@ class Html(str):
     """Markup. Any other text that goes into a tag is escaped."""
 
 
-def tag(name: str, *children: object, **attributes: object) -> Html:
+def tag(name: str, /, *children: object, **attributes: object) -> Html:
     def safe(value: object) -> str:
         return value if isinstance(value, Html) else html.escape(printable(str(value)))
 
@@ -97,7 +97,8 @@ class _Page:
         yield tag("h1", f"{header.kernel} on {header.machine}")
         yield tag(
             "p",
-            f"Grid {grid}, block {block}. The figures cover the whole launch, and the plots of lines come from the recorded blocks: {name_lanes(header.blocks)}.",
+            f"Grid {grid}, block {block}. The figures cover the whole launch, and the plots of "
+            f"lines come from the recorded blocks: {name_lanes(header.blocks)}.",
             class_="quiet",
         )
         for place, messages in self.faults.items():

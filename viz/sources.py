@@ -68,6 +68,6 @@ def access_of(source: Source | Step, space: str, **place: Any) -> Step:
 def notes(step: Step) -> list[str]:
     header = step.header
     return [
-        f"{Path(step.file).name}:{step.line}:  {step.source[:110]}",
+        f"{Path(step.file).name}:{step.line}:  {step.source[:120]}",
         f"{header.kernel} on {header.machine}, block {step.block}, warp {step.warp}",
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize, to_rgb
+from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
@@ -42,8 +42,10 @@ from viz.style import (
 _HUES = np.array([to_rgb(c) for c in (SKY, ORANGE, GREEN, PURPLE, YELLOW, BLUE, RED, "#999999")])
 _CELL = 0.4  # inches, for one with a label
 _LABELLED = 24  # the most such rows or columns
+_MOST_ARROWS = 600
 _DETAIL = (12, 16)
 _MOST_CELLS = 1 << 22
+_LEFT, _ABOVE, _BELOW = 0.85, 0.3, 0.55  # inches around each panel
 
 
 class _Grid:
@@ -61,7 +63,7 @@ class _Grid:
         self.shape = (len(self.rows), len(self.columns))
         if math.prod(self.shape) > _MOST_CELLS:
             raise TraceError(
-                f"these elements are scattered over {self.shape[0]:,} rows and {self.shape[1]:,} columns, too many to draw"
+                f"these elements are scattered over {self.shape} cells, too many to draw"
             )
         self.places = np.full((len(held.elements), 2), -1)
         self.places[entries] = np.stack([row, column], axis=1)
@@ -81,13 +83,21 @@ class _Grid:
 
     def frame(self, axes: Axes, window: tuple[range, range] | None = None) -> None:
         rows, columns = window or map(range, self.shape)
-        width, height = axes.bbox.size / axes.figure.dpi
+        width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
         down = _spaced(rows, height / 0.2)
         across = _spaced(columns, width / (0.15 + 0.08 * len(str(self.columns[-1]))))
         axes.set_yticks(down, [self._row_name(self.rows[row]) for row in down])
         axes.set_xticks(across, [str(self.columns[column]) for column in across])
         axes.set(xlim=(columns[0] - 0.5, columns[-1] + 0.5), ylim=(rows[-1] + 0.5, rows[0] - 0.5))
-        label(axes, *(("index: this much more", "index") if self.is_flat else ("column", "row")))
+        label(
+            axes,
+            *(("offset in the row", "row start") if self.is_flat else ("column", "row")),
+        )
+
+
+def _spaced(ticks: range, room: float) -> range:
+    """Every one, or every second, fourth and so on, as far as there is room."""
+    return ticks[:: 1 << ((len(ticks) - 1) // max(int(room), 1)).bit_length()]
 
 
 def _borders(axes: Axes, cells: Indices, color: str, width: float) -> None:
@@ -113,21 +123,23 @@ def _tint(hues: Any, strength: Any) -> Any:
 
 def _overview_size(shape: tuple[int, int]) -> tuple[float, float]:
     scale = min(5.2 / shape[0], 6.0 / shape[1], _CELL)
-    return max(shape[1] * scale, 1.6), max(shape[0] * scale, 1.0)
+    return max(shape[1] * scale, 1.6), max(shape[0] * scale, 1.8)
 
 
 def _panels(
-    new: Callable[[float, float], Plot], *sizes: tuple[float, float]
+    new: Callable[[float, float], Plot], *sizes: tuple[float, float], right: float = 0.3
 ) -> tuple[Plot, list[Axes]]:
-    """Axes side by side, each of its own proportions."""
-    widths = [width for width, _ in sizes]
-    plot = new(
-        max(sum(widths) + 0.9 * len(sizes), 7.5),
-        max(h for _, h in sizes) + 0.6 + 0.3 * (len(sizes) > 1),
-    )
-    panels = list(plot.subplots(1, len(sizes), width_ratios=widths, squeeze=False)[0])
-    for axes, (width, height) in zip(panels, sizes, strict=True):
-        axes.set(box_aspect=height / width, anchor="N")
+    """Axes side by side, each of exactly its size in inches."""
+    needed = sum(width + _LEFT for width, _ in sizes) + right
+    plot = new(max(needed, 7.5), max(height for _, height in sizes) + _ABOVE + _BELOW)
+    plot.set_layout_engine("none")
+    across, down = plot.get_size_inches()
+    left, panels = (across - needed) / 2, []
+    for width, height in sizes:
+        bottom = plot.ceiling - _ABOVE - height
+        box = ((left + _LEFT) / across, bottom / down, width / across, height / down)
+        panels.append(plot.add_axes(box))
+        left += _LEFT + width
     return plot, panels
 
 
@@ -149,13 +161,17 @@ def _who_holds(held: Holders, grid: _Grid, element: Any) -> str:
     participle = {"hold": "held", "read": "read", "write": "written"}[held.verb]
     if element is not None:
         owners = [held.owner(entry) for entry in held.entries(element)]
+        named = " and by ".join(owners[:2]) or "no thread"
         others = f", and {len(owners) - 2} more" * (len(owners) > 2)
-        return f"Element {element} is {participle} by {' and by '.join(owners[:2]) or 'no thread'}{others}"
-    each, copies = np.unique(held.threads, return_counts=True)[1], int(grid.copies.max())
-    share = f"{'up to ' * bool(np.ptp(each))}{count(int(each.max()), 'element')}"
-    several = f"; an element is {participle} {'up to ' * bool(np.ptp(grid.copies[grid.copies > 0]))}{copies} times"
+        return f"Element {element} is {participle} by {named}{others}"
+
+    def most(counts: Indices, thing: str) -> str:
+        return "up to " * bool(np.ptp(counts)) + count(int(counts.max()), thing)
+
+    each, copies = np.unique(held.threads, return_counts=True)[1], grid.copies[grid.copies > 0]
+    several = f"; an element is {participle} {most(copies, 'time')}" * int(copies.max() > 1)
     who = f"Each of {len(each):,} threads" if len(each) > 1 else "One thread"
-    return f"{who} {held.verb}s {share}{several * (copies > 1)}"
+    return f"{who} {held.verb}s {most(each, 'element')}{several}"
 
 
 def ownership(
@@ -184,7 +200,8 @@ def ownership(
     legend = {f"{held.warp} {w}": {"facecolor": _tint(np.int64(w), 0.6)} for w in warps if by_warp}
     if len(legend) > len(_HUES):
         legend = {
-            f"{name}, {name.split()[1]} + 8, ...": look for name, look in [*legend.items()][:8]
+            f"{held.warp}s {w}, {w + len(_HUES)}, ...": {"facecolor": _tint(np.int64(w), 0.6)}
+            for w in range(len(_HUES))
         }
     marked = [] if element is None else grid.places[held.entries(element)[:1]].tolist()
     is_small, mark = max(grid.shape) <= _LABELLED, held.register[0]
@@ -229,29 +246,21 @@ def _label_cells(axes: Axes, grid: _Grid, window: Any, mark: str, size: float) -
     grid.frame(axes, window)
 
 
-def _path(axes: Axes, grid: _Grid, entries: Indices) -> None:
+def _path(axes: Axes, grid: _Grid, entries: Indices, color: Callable[[int], Any]) -> None:
     """Arrows from each access to the next, and their numbers if they fit."""
-    _, first = np.unique(grid.held.accesses[entries], return_index=True)
+    accesses, first = np.unique(grid.held.accesses[entries], return_index=True)
     points = grid.places[entries[first]][:, ::-1]
     if max(grid.shape) > _LABELLED:
         axes.plot(*points.T, color=INK, linewidth=0.6)
         return
-    arrow = {
-        "arrowstyle": "-|>",
-        "color": INK,
-        "linewidth": 0.8,
-        "shrinkA": 7,
-        "shrinkB": 7,
-        "mutation_scale": 7,
-    }
-    for start, end in itertools.pairwise(points):
-        bend = f"arc3,rad={0.2 * (abs(end - start).max() > 1)}"
-        axes.annotate("", end, start, arrowprops=arrow | {"connectionstyle": bend}).set_in_layout(
-            False
-        )
-    for row, column in np.argwhere(grid.first >= 0):
-        if grid.first[row, column] in entries[first]:
-            write(axes, column, row, str(grid.held.accesses[grid.first[row, column]] + 1), 7.5)
+    arrow = {"arrowstyle": "-|>", "color": INK, "shrinkA": 7, "shrinkB": 7, "mutation_scale": 7}
+    for start, end in itertools.pairwise(points[:_MOST_ARROWS]):
+        look = {"linewidth": 0.8, "alpha": 1 if abs(end - start).max() <= 4 else 0.3}
+        axes.annotate("", end, start, arrowprops=arrow | look, zorder=2)
+    numbers = dict(zip(map(tuple, points[::-1].tolist()), accesses[::-1] + 1, strict=True))
+    for (column, row), number in numbers.items():
+        write(axes, column, row, str(number), 7.5)
+        axes.texts[-1].set_bbox({"facecolor": color(number), "linewidth": 0, "pad": 1})
 
 
 def access_order(
@@ -273,24 +282,22 @@ def access_order(
         raise TraceError(f"thread {thread!r} moves no element of this tile")
     whole, own, steps = _Grid(held), _Grid(held, entries), int(held.accesses.max()) + 1
     moves = len(np.unique(held.accesses[entries]))
-    finding = f"Thread {thread} moves {count(len(entries), 'element')} in {moves} access{'es' * (moves > 1)}"
+    finding = f"Thread {thread} moves {count(len(entries), 'element')} in "
+    finding += f"{moves:,} accesses" if moves > 1 else "one access"
     notes = [f"{'x'.join(map(str, held.shape))}: {held.subject}"]
     detail = (
         _overview_size(own.shape)
         if max(own.shape) > _LABELLED
         else (_CELL * own.shape[1], _CELL * own.shape[0])
     )
-    sizes = _overview_size(whole.shape), detail
-    plot, panels = _panels(lambda w, h: new_plot(finding, notes, w + 0.9, max(h, 2.2)), *sizes)
-    shades = colormaps["viridis"](np.linspace(0.35, 1, 256))[:, :3] * 0.7 + 0.3
-    palette = ListedColormap(shades)
-    norm = (
-        BoundaryNorm(np.linspace(0.5, steps + 0.5, min(steps, 256) + 1), 256)
-        if steps > 1
-        else Normalize(0.5, 1.5)
-    )
-    for axes, grid, title in zip(
-        panels, (whole, own), ("every thread", f"thread {thread}"), strict=True
+    overview = _overview_size(whole.shape)
+    sizes = overview, detail, (0.18, overview[1])
+    plot, panels = _panels(lambda w, h: new_plot(finding, notes, w, h), *sizes, right=0.8)
+    shades = colormaps["viridis"](np.linspace(0.35, 1, min(steps, 256)))[:, :3] * 0.7 + 0.3
+    palette, norm = ListedColormap(shades), Normalize(0.5, steps + 0.5)
+    for axes, grid, title in (
+        (panels[0], whole, "every thread"),
+        (panels[1], own, f"thread {thread}"),
     ):
         order = np.where(grid.first < 0, np.nan, grid.cells(held.accesses) + 1)
         image = axes.imshow(order, palette, norm, aspect="auto", interpolation="nearest")
@@ -298,11 +305,8 @@ def access_order(
             _borders(axes, grid.cells(held.threads * steps + held.accesses), "white", 0.8)
         grid.frame(axes)
         axes.set_title(title, fontsize=9, loc="left")
-    _path(panels[1], own, entries)
-    bar = plot.colorbar(
-        image, ax=panels, ticks=MaxNLocator(8, integer=True, min_n_ticks=1), aspect=25
-    )
+    _path(panels[1], own, entries, lambda number: palette(norm(number)))
+    bar = plot.colorbar(image, panels[2], ticks=MaxNLocator(8, integer=True, min_n_ticks=1))
     bar.set_label("the thread's n-th access", fontsize=9)
     bar.ax.tick_params(labelsize=8)
-    bar.minorticks_off()
     return plot

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from gpusim.errors import TraceError
 from viz import sources
 from viz.sources import UNITS, Source, cost
-from viz.style import INK, NEEDED, WASTED, Plot, label, new_plot, text
+from viz.style import BLUE, INK, NEEDED, WASTED, Plot, label, new_plot, text
 
 _MOST_LINES = 16  # for each space
 
@@ -19,7 +19,7 @@ def _bars(axes: Axes, lines: list[dict[str, Any]], space: str) -> None:
     costs = [cost(line, space) for line in lines]
     rows, most = range(len(lines)), max(actual for actual, _ in costs)
     axes.barh(rows, [actual for actual, _ in costs], 0.62, **WASTED)
-    axes.barh(rows, [ideal for _, ideal in costs], 0.62, **NEEDED | {"linewidth": 0})
+    axes.barh(rows, [ideal for _, ideal in costs], 0.62, color=BLUE)
     for row, (actual, ideal) in enumerate(costs):
         axes.text(actual + most / 70, row, f"{ideal / actual:.0%}", va="center", size=8, color=INK)
     axes.set_yticks(rows, [text(f"{line['line']}: {line['text']}", 52) for line in lines])
@@ -30,7 +30,8 @@ def _bars(axes: Axes, lines: list[dict[str, Any]], space: str) -> None:
 
 def efficiency(source: Source) -> Plot:
     """Each line's cost against its ideal. It needs no trace."""
-    summary, shown, wastes = sources.summary_of(source), {}, []
+    summary, wastes = sources.summary_of(source), []
+    shown: dict[str, list[dict[str, Any]]] = {}
     for space in UNITS:
         lines = [line for line in summary["lines"] if cost(line, space)[0]]
         dearest = sorted(lines, key=lambda line: -cost(line, space)[0])[:_MOST_LINES]

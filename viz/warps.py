@@ -60,8 +60,10 @@ def timeline(source: Source, block: Any = None) -> Plot:
     columns = min(end - start, _COLUMNS)
     cycles = start + (np.arange(columns) + 0.5) * (end - start) // columns
     states = np.full((header.warps, columns), len(names))
+    lifetimes = 0
     for warp in np.unique(warps):
         own = times[warps == warp]
+        lifetimes += own["cycle"][-1] + 1 - (own["cycle"][0] - own["stalled"][0])
         following = own[np.minimum(own["cycle"].searchsorted(cycles), len(own) - 1)]
         state = np.where(cycles >= following["cycle"] - following["stalled"], following["cause"], 0)
         state[cycles == following["cycle"]] = 0
@@ -69,7 +71,7 @@ def timeline(source: Source, block: Any = None) -> Plot:
         states[warp, alive] = state[alive]
 
     totals = np.bincount(times["cause"], times["stalled"], len(names))
-    totals[0] = len(times)
+    totals[0] = lifetimes - totals.sum()
     shares = totals / totals.sum()
     ranked = [int(state) for state in np.argsort(-shares, kind="stable") if shares[state]]
     doing = f"stalled: {names[ranked[0]]}" if ranked[0] else _ISSUING
@@ -82,7 +84,8 @@ def timeline(source: Source, block: Any = None) -> Plot:
     plot = new_plot(
         f"The warps of block {block} spend {shares[ranked[0]]:.0%} of their time {doing}",
         [
-            f"{header.kernel} on {header.machine}: {len(times):,} instructions in {end - start:,} cycles"
+            f"{header.kernel} on {header.machine}: "
+            f"{len(times):,} instructions in {end - start:,} cycles"
         ],
         9.0,
         0.7 + max(header.warps * (0.28 if header.warps <= 16 else 0.17), 0.5),

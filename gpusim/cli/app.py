@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpusim.cli import targets
+from gpusim.cli import plots, saving, subjects, targets
 from gpusim.errors import DeviceError, Error, KernelError, LaunchError, NoDeviceError, printable
 from gpusim.launch.run import Run
 from gpusim.machines import Machine, builtin_machines, load_machine
@@ -32,6 +32,10 @@ ScriptArgs = Annotated[list[str] | None, typer.Argument(help="Arguments for the 
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the entry."),
+]
+MachineName = Annotated[
+    str | None,
+    typer.Option(help="h100, mi300x or a TOML file, for every launch that names none itself."),
 ]
 
 
@@ -88,9 +92,13 @@ def run(
     target: Annotated[str, typer.Argument(help="A catalog entry, or a Python script.")],
     script_args: ScriptArgs = None,
     settings: Settings = None,
-    machine: Annotated[
-        str | None,
-        typer.Option(help="h100, mi300x or a TOML file, for every launch that names none itself."),
+    machine: MachineName = None,
+    save_arrays: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the inputs and outputs as .npz.")
+    ] = None,
+    save_trace: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a trace of a few blocks; for Perfetto if .json."),
     ] = None,
     listing: Annotated[bool, typer.Option("--listing", help="Show the instructions too.")] = False,
     as_json: Json = False,
@@ -108,7 +116,10 @@ def run(
     status = 0
     try:
         # What a script or a kernel prints must not get into the JSON.
-        with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        with (
+            redirect_stdout(sys.stderr) if as_json else nullcontext(),
+            saving.files(save_arrays, save_trace),
+        ):
             verdict = targets.run(target, script_args or [], settings or [], machine, report)
         status, result["mismatch"] = verdict.status, verdict.mismatch
         if verdict.words and not as_json:
@@ -166,6 +177,93 @@ def crosscheck(
     else:
         print(printable("\n".join(checks.report(results))))
     raise typer.Exit(0 if ok else FINDING)
+
+
+Traced = Annotated[str, typer.Argument(help="A catalog entry, a Python script or a saved trace.")]
+Launch = Annotated[
+    int | None,
+    typer.Option(min=1, help="Which launch, from 1. By default the one that failed, or the first."),
+]
+Block = Annotated[str | None, typer.Option(help="The block, as 5 or as x,y,z.")]
+
+
+def _position(text: str | None) -> Any:
+    return None if text is None else subjects.position(text)
+
+
+@app.command()
+def step(
+    target: Traced,
+    script_args: ScriptArgs = None,
+    settings: Settings = None,
+    machine: MachineName = None,
+    launch: Launch = None,
+    block: Block = None,
+    thread: Annotated[str | None, typer.Option(help="The thread, as 37 or as x,y,z.")] = None,
+) -> None:
+    """Step through a launch, forwards and backwards. Without a terminal, read pdb's commands."""
+    from gpusim.cli.stepper import prompt
+    from gpusim.cli.stepper.session import Session
+
+    wish = subjects.Wish(
+        target, script_args or [], settings or [], machine, launch, _position(block)
+    )
+    session = Session(subjects.load(wish), wish.block, _position(thread))
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from gpusim.cli.stepper.screen import Stepper
+
+        Stepper(session).run()
+    else:
+        prompt.converse(session)
+    raise typer.Exit(FINDING if session.subject.trace.header.faults else 0)
+
+
+@app.command()
+def plot(
+    target: Traced,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .png, .svg or .pdf file.")],
+    script_args: ScriptArgs = None,
+    kind: Annotated[
+        plots.Kind | None, typer.Option(help="By default, whichever shows the worst access.")
+    ] = None,
+    line: Annotated[int | None, typer.Option(min=1, help="Only this line of the source.")] = None,
+    tensor: Annotated[str | None, typer.Option(help="Only this tensor.")] = None,
+    block: Block = None,
+    warp: Annotated[int | None, typer.Option(min=0, help="Only this warp.")] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TARGET|NAME=VALUE",
+            help="Compare with another target, or with other settings; machine=NAME is one.",
+        ),
+    ] = None,
+    settings: Settings = None,
+    machine: MachineName = None,
+    launch: Launch = None,
+) -> None:
+    """Draw coalescing, banks, ownership, lane flow or a timeline, or two runs side by side."""
+    wish = subjects.Wish(
+        target, script_args or [], settings or [], machine, launch, _position(block)
+    )
+    where = {"line": line, "tensor": tensor, "block": wish.block, "warp": warp}
+    raise typer.Exit(FINDING if plots.plot(wish, output, kind, where, against or []) else 0)
+
+
+@app.command()
+def report(
+    target: Traced,
+    output: Annotated[Path, typer.Option("--output", "-o", help="An .html file.")],
+    script_args: ScriptArgs = None,
+    settings: Settings = None,
+    machine: MachineName = None,
+    launch: Launch = None,
+    block: Block = None,
+) -> None:
+    """Write one offline page: the source with its costs and findings, and each line's plots."""
+    wish = subjects.Wish(
+        target, script_args or [], settings or [], machine, launch, _position(block)
+    )
+    raise typer.Exit(FINDING if plots.report(wish, output) else 0)
 
 
 def _status(error: Error) -> int:

@@ -134,12 +134,13 @@ class Instance:
             table.rows[number] = (placement.start, placement.end, placement.to_host)
         return table
 
-    def step(self, progress: Progress) -> int:
+    def step(self, progress: Progress | None) -> int:
         """Run the engine for a moment. Returns why it stopped."""
         engine = self.engine
         engine.pause_at = engine.steps + _STEPS_BETWEEN_POLLS
         status = advance(engine.address)
-        progress.update(engine.finished_blocks, engine.steps)
+        if progress:
+            progress.update(engine.finished_blocks, engine.steps)
         return status
 
     @property

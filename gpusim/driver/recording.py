@@ -76,17 +76,16 @@ class Recording:
         if status == state.FAILED_CHECK:
             self.recorder.keep_fault()
 
-    def _buffers(self, noted: Noted | None) -> list[Buffer]:
+    def _buffers(self) -> list[Buffer]:
         job = self.instance.job
         buffers = [array_buffer(self.instance, index) for index in range(len(job.arrays))]
-        if noted:
-            buffers += noted.shared
-        else:
-            buffers += [
-                Buffer.of(each.name, "shared", each.dtype, shared.START + each.start, each.layout)
-                for each in job.tensors
-                if each.space == "shared"
-            ]
+        # A loop that was traced again has allocated again, in the same place.
+        for tensor in {t.start: t for t in job.tensors if t.space == "shared"}.values():
+            name, address = (
+                tensor.name.replace("a shared tensor", "shared"),
+                shared.START + tensor.start,
+            )
+            buffers.append(Buffer.of(name, "shared", tensor.dtype, address, tensor.layout))
         seen: Counter[str] = Counter()
         for index, buffer in enumerate(buffers):
             seen[buffer.name] += 1
@@ -145,7 +144,7 @@ class Recording:
             blocks=self.selection.blocks.tolist(),
             ops=ops,
             stacks=list(numbers),
-            buffers=self._buffers(noted),
+            buffers=self._buffers(),
             executed=executed if self.faulted else len(log.rows),
             complete=not (self.faulted or self.recorder.stopped),
             full=self.recorder.stopped,
@@ -154,7 +153,9 @@ class Recording:
             sources={f: [line.rstrip() for line in linecache.getlines(f)] for f in sorted(files)},
             forms=noted.forms if noted else [],
         )
-        trace = Trace(header, log, self._times(log.rows, header), noted and Replayer(job, noted))
+        trace = Trace(
+            header, log, self._times(log.rows, header), Replayer(job, noted) if noted else None
+        )
         arrays = (host_key(each.array) for each in job.arrays)
         trace.hosts = dict(zip(arrays, header.buffers, strict=False))
         return trace

@@ -8,10 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.driver.instance import Instance
+from gpusim.driver.instance import NEVER, Instance
 from gpusim.driver.job import Job
 from gpusim.engine import state
-from gpusim.engine.interpreter import advance
 from gpusim.lower.graph import from_structured
 from gpusim.lower.pipeline import lower
 from gpusim.trace.capture import SKIPPED, Recorder
@@ -20,10 +19,8 @@ from gpusim.trace.log import MOST_INSTRUCTIONS, Log, lanes_of
 from gpusim.trace.noted import Noted
 from gpusim.trace.trace import Trace
 
-_NEVER = 1 << 62
 _QUEUES = {"load": 1, "ordered": 2}
 _MOST_NOTES = 8 * MOST_INSTRUCTIONS
-_STEPS_BETWEEN_POLLS = 1 << 20
 
 
 def _loaded(trace: Trace, block: int, hoisted: bool) -> list[NDArray[np.uint32]]:
@@ -46,7 +43,7 @@ def _loaded(trace: Trace, block: int, hoisted: bool) -> list[NDArray[np.uint32]]
 
 class Replayer:
     def __init__(self, job: Job, noted: Noted) -> None:
-        self._launched, self.noted = replace(job, arrays=[], max_steps=_NEVER), noted
+        self._launched, self.noted = replace(job, arrays=[], max_steps=NEVER), noted
 
     @cached_property
     def _job(self) -> Job:
@@ -60,7 +57,7 @@ class Replayer:
         instance = Instance(self._job, emitting=False)
         engine = instance.engine
         engine.next_block = engine.finished_blocks = block
-        engine.blocks, engine.quantum, engine.patience = block + 1, _NEVER, _NEVER
+        engine.blocks, engine.quantum, engine.patience = block + 1, NEVER, NEVER
         # A block that was cut short may be in a loop that never ends.
         limit = 16 * len(trace.rows(block)) + len(instructions) * header.warps
         reads = [len(each.reads) if each.op == "note" else SKIPPED for each in instructions]
@@ -74,6 +71,5 @@ class Replayer:
         )
         status = state.PAUSED
         while status == state.PAUSED and not recorder.stopped:
-            engine.pause_at = engine.steps + _STEPS_BETWEEN_POLLS
-            status = advance(engine.address)
+            status = instance.step(None)
         return recorder.finish()[0]

@@ -109,7 +109,7 @@ class DeviceCode:
     def _noting(self) -> FunctionType:
         return self._rewrite(noting=not is_library(self.function.__code__.co_filename))
 
-    def form_for(self, tracer: Tracer) -> FunctionType:
+    def form_for(self, tracer: Tracer) -> Any:
         return self._noting if tracer.noting else self.rewritten
 
     def _rewrite(self, noting: bool) -> FunctionType:

@@ -7,6 +7,7 @@ each line that emits an instruction. The notes never reach the program that is c
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -81,17 +82,21 @@ def _does_nothing(statement: ast.stmt) -> bool:
     return is_text or isinstance(statement, ast.Nonlocal)
 
 
+def _announced(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+    line = 0
+    for statement in block:
+        if statement.lineno != line and not _does_nothing(statement):
+            line = statement.lineno
+            yield _announcement("line", line)
+        yield statement
+
+
 def add_announcements(definition: Any) -> None:
-    """Before each statement, after each trip of a loop, and at the end."""
+    """Before each line's statements, after each trip of a loop, and at the end."""
     for node in list(ast.walk(definition)):
         for name in ("body", "orelse"):
-            block = getattr(node, name, None)
-            if isinstance(block, list):
-                block[:] = [
-                    part
-                    for each in block
-                    for part in (_announcement("line", each.lineno), each)[_does_nothing(each) :]
-                ]
+            if isinstance(block := getattr(node, name, None), list):
+                block[:] = list(_announced(block))
         if isinstance(node, ast.For | ast.While):
             node.body.append(_announcement("line", node.lineno))
     if isinstance(definition, ast.FunctionDef):

@@ -10,14 +10,12 @@ import numpy as np
 
 from gpusim.driver.job import Job, Selection
 from gpusim.errors import LaunchError, TraceError
-from gpusim.ir.details import Access
 from gpusim.ir.listing import fingerprint
-from gpusim.ir.nodes import Constant, Function, Instr, walk
+from gpusim.ir.nodes import Function
 from gpusim.lang.notes import NotingTracer
 from gpusim.lang.trace import Traced
 from gpusim.launch.run import Run
-from gpusim.trace import shared
-from gpusim.trace.header import Buffer, linear
+from gpusim.trace.header import linear
 from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.noted import Noted
 
@@ -53,18 +51,8 @@ def noted(traced: Traced, function: Function) -> Noted | None:
     """What a second tracing with notes found, if that gave the same kernel as the first."""
     tracer = traced.tracer
     assert isinstance(tracer, NotingTracer)
-    used: set[int] = set()
-    for node in walk(traced.function.body):
-        if isinstance(node, Instr):
-            details = node.detail if node.op == "copy_async" else (node.detail,)
-            used.update(*(each.buffers for each in details if isinstance(each, Access)))
-    tensors = [
-        Buffer.of(b.name or "shared", "shared", b.dtype, shared.START + b.base.bits, b.declared)
-        for b in traced.buffers
-        if b.number in used and b.space == "shared" and isinstance(b.base, Constant)
-    ]
     forms = tracer.forms
-    made = Noted(traced.function, list(tracer.noted), list(forms.numbers), forms.watches, tensors)
+    made = Noted(traced.function, list(tracer.noted), list(forms.numbers), forms.watches)
     return made if fingerprint(made.without_notes()) == fingerprint(function) else None
 
 
@@ -85,7 +73,7 @@ class Request:
         offending, asked = offending[:FAULT_BLOCKS], self.selection
         is_whole = recording and not recording.recorder.stopped
         if offending and not (is_whole and asked and np.isin(offending, asked.blocks).all()):
-            others = asked.blocks if is_whole and asked and asked.strict else []
+            others: Any = asked.blocks if is_whole and asked and asked.strict else []
             limit = asked.limit if asked else FAULT_INSTRUCTIONS
             recording = rerun(job, Selection(np.union1d(offending, others).astype(np.int64), limit))
         if recording:

@@ -75,7 +75,7 @@ def _output_change(run: Run, name: str, array: NDArray[Any], pinned: dict[str, A
     )
     element, writer = f"{name}{list(index)}", _writer(run, name, array, index)
     if difference.expected is None:
-        return f"several elements from {element} to {name}{list(last)} differ. As for the first{writer}"
+        return f"several of {element} to {name}{list(last)} differ; take {element}{writer}"
     value = outputs.spell(np.array([array[index]], array.dtype))[0]
     return f"{element} is {value}, and was {difference.expected}{writer}"
 

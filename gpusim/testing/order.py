@@ -59,7 +59,7 @@ def _lanes(text: str) -> Lanes:
     lanes: Lanes = []
     for run in text.split():
         if ".." in run:
-            first, last, step = map(int, [*run.replace("..", "/").split("/"), 1][:3])
+            first, last, step = map(int, [*run.replace("..", "/").split("/"), "1"][:3])
             lanes += range(first, last + step, step)[:64]
         else:
             name, _, count = run.partition("*")

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.ir import conversions, ops
+from gpusim.ir.types import I64
 from gpusim.lower.program import ALLOCATION_SHIFT
 from gpusim.trace.header import DTYPES, Buffer, Header, Op
 from gpusim.trace.log import Bools, Indices, Log, grouped, typed
@@ -50,7 +51,7 @@ class Accesses:
         words, op = self._lines(0, 2), self.op
         if op.space != "global":
             words[:, 0] += np.uint32(op.offset % (1 << 32))
-        return typed(words, np.dtype(np.int64)) + (op.offset if op.space == "global" else 0)
+        return np.asarray(typed(words, I64) + (op.offset if op.space == "global" else 0))
 
     def _lines(self, first: int, count: int) -> NDArray[np.uint32]:
         return self.log.lines(self.rows, first, count)
@@ -80,7 +81,7 @@ class Accesses:
             return np.where(old == typed(self._lines(_DATA + count, count), bits), operand, old)
         operands = [each.view(conversions.carrier(dtype)) for each in (old, operand)]
         with np.errstate(all="ignore"):
-            return ops.evaluate(op.mode, (dtype,) * 3, operands).view(bits)
+            return np.asarray(ops.evaluate(op.mode, (dtype,) * 3, operands)).view(bits)
 
     def touches(self, address: int, size: int) -> Bools:
         start = self.addresses
@@ -264,11 +265,12 @@ class Access:
             found.append((-turns[there].max(), int(bank), np.flatnonzero(there.any(1)).tolist()))
         return [(bank, lanes) for _, bank, lanes in sorted(found, key=lambda each: each[0])]
 
-    def __str__(self) -> str:
-        what = f"{self.space} {self.kind} of {self.tensor}, {self.size} bytes a lane"
+    @property
+    def verdict(self) -> str:
+        """Its cost, in words."""
         if self.space == "local" or not self.lanes:
-            return what if self.lanes else f"{self.space} {self.kind} with no lane enabled"
-        text = f"{what}: {self.cost} {self.unit}{'s' * (self.cost != 1)}"
+            return "local memory" if self.lanes else "no lane is enabled"
+        text = f"{self.cost} {self.unit}{'s' * (self.cost != 1)}"
         if self.cost == self.ideal:
             return f"{text}, the fewest possible"
         text += f" where {self.ideal} would do"
@@ -276,3 +278,6 @@ class Access:
             bank, lanes = self.conflicts()[0]
             text += f"; lanes {name_lanes(lanes)} meet in bank {bank}"
         return text
+
+    def __str__(self) -> str:
+        return f"{self.size}-byte {self.space} {self.kind} of {self.tensor}: {self.verdict}"

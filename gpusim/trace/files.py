@@ -59,7 +59,8 @@ def _header(data: dict[str, Any]) -> Header:
     stacks = [tuple(Frame(*frame) for frame in stack) for stack in data["stacks"]]
     parts = {"shared": Shared(**data["shared"]), "memory": Memory(**data["memory"])}
     tuples = {name: tuple(data[name]) for name in ("grid", "block", "stall_reasons")}
-    return Header(**(data | made | parts | tuples | {"buffers": buffers, "stacks": stacks}))
+    values: dict[str, Any] = {**data, **made, **parts, **tuples}
+    return Header(**values | {"buffers": buffers, "stacks": stacks})
 
 
 def _require(holds: Any, what: str) -> None:
@@ -79,7 +80,7 @@ def _log(name: str, arrays: dict[str, Any], header: Header, lines: list[int]) ->
 
 
 def _check(header: Header) -> None:
-    stacks = [each.stack for each in (*header.ops, *header.faults)]
+    stacks = [op.stack for op in header.ops] + [fault.stack for fault in header.faults]
     stacks += [note.first for note in header.notes if note.kind in ("line", "end")]
     _require(all(header.stacks[stack] for stack in stacks), "stacks")
     names = {op.dtype for op in header.ops} | {buffer.type_name for buffer in header.buffers}

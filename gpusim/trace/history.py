@@ -50,7 +50,7 @@ class Stop(AtLine):
 
     @property
     def stack(self) -> Stack:
-        return self.header.stacks[self.history.stops.stacks[self.number]]
+        return self.header.stacks[int(self.history.stops.stacks[self.number])]
 
     @property
     def is_end(self) -> bool:
@@ -179,7 +179,7 @@ class History(Lazy[ThreadStep]):
         pcs = replay.rows["pc"][rows].astype(np.int64)
 
         def noted(*kinds: str) -> Bools:
-            return np.array([note.kind in kinds for note in header.notes])[pcs]
+            return np.array([note.kind in kinds for note in header.notes], np.bool_).take(pcs)
 
         lines = np.flatnonzero(noted("line", "end"))
         stacks = np.array([note.first for note in header.notes])[pcs[lines]]
@@ -197,7 +197,7 @@ class History(Lazy[ThreadStep]):
         # A replay can go on where a fault or the limit stopped the thread.
         reached = (begun <= len(self)) & ((passed <= len(self)) | self.trace.replay_faults)
         ends = noted("end")[lines]
-        columns = (rows[lines], stacks, positions, accesses, ends)
+        columns: tuple[Any, ...] = (rows[lines], stacks, positions, accesses, ends)
         return Stops(self, *(column[reached] for column in columns))
 
     @staticmethod

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from gpusim.errors import Stack
 from gpusim.ir.details import Access
 from gpusim.ir.nodes import Constant, Function, If, Instr, Jump, Loop, Node, Parameter, Scope, Value
-from gpusim.trace.header import Buffer, Form, Note, is_hoisted
+from gpusim.trace.header import Form, Note, is_hoisted
 
 _UNSEEN = frozenset({"print", "fence", "sync_warp", "async_commit", "async_wait"})
 
@@ -52,7 +52,6 @@ class Noted:
     stacks: list[Stack]
     forms: list[Form]
     watches: dict[Value, int]
-    shared: list[Buffer]
 
     def without_notes(self) -> Function:
         def strip(node: Node) -> list[Node]:

@@ -156,7 +156,7 @@ class Trace(Lazy[Step]):
             raise TraceError(f"each block has its own {buffer.name}; say which with block=")
         rows = self.rows(None if block is None else self.block_index(block))
         rows = self.where(lambda op: op.space == buffer.space and (op.stores or not stores), rows)
-        found = []
+        found: list[tuple[int, int]] = []
         for batch in self.batches(rows[rows < self.header.executed]):
             at, lanes = np.nonzero(batch.touches(address, buffer.dtype.itemsize))
             found += zip(batch.rows[at].tolist(), lanes.tolist(), strict=True)

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from gpusim.cli import main
 from tests.support import ROOT
 
 SCRIPT = """\
@@ -24,17 +23,6 @@ print("starting")
 fill[1, 64](np.zeros(40))
 fill[1, 64](np.zeros(int(sys.argv[1])), machine="h100")
 """
-
-
-@pytest.fixture
-def gpusim(monkeypatch, capsys):
-    def call(*args):
-        monkeypatch.setattr(sys, "argv", ["gpusim", *map(str, args)])
-        with pytest.raises(SystemExit) as leaving:
-            main()
-        return leaving.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ class Breakpoint:
             return frame[:2] == self.place if self.place else frame.file not in header.libraries
 
         fitting = np.array([fits(stack[-1]) for stack in header.stacks])[stops.stacks]
-        return cursor.timeline.lines[fitting & ~(stops.ends & bool(self.place))]
+        return cursor.timeline.lines.compress(fitting & ~(stops.ends & bool(self.place)))
 
     def _holds(self, cursor: Cursor) -> bool | None:
         """None where a variable that it needs does not exist."""

@@ -55,7 +55,7 @@ class Cursor:
 
     @property
     def stack(self) -> Stack:
-        return self.trace.header.stacks[self.timeline.stacks[self.event]]
+        return self.trace.header.stacks[int(self.timeline.stacks[self.event])]
 
     @property
     def done(self) -> int:

@@ -45,7 +45,7 @@ def _axes(values: Dim3) -> SimpleNamespace:
 
 
 class Names(Mapping[str, Any]):
-    """The variables of a call, then the tensors, then `block`, `thread`, `warp`, `lane` and `gs`."""
+    """A call's variables, then the tensors, then `block`, `thread`, `warp`, `lane` and `gs`."""
 
     def __init__(self, cursor: Cursor, up: int = 0, lane: int | None = None) -> None:
         self.cursor, history = cursor, cursor.history

@@ -74,7 +74,7 @@ class Stepper(App[None]):
         Binding("N", "run('rnext')", "back"),
         *(Binding(key.upper(), f"run('r{name}')", show=False) for key, name, _ in _MOVES[1:]),
         Binding("b", "toggle_break", "break"),
-        Binding("colon", "prompt", "command"),
+        Binding("colon", "prompt", "command", priority=True),
         Binding("question_mark", "help", "help"),
         Binding("q", "quit", "quit"),
         *(
@@ -149,22 +149,21 @@ class Stepper(App[None]):
         self._show(
             "variables", views.variables(cursor, session.up, self._panel("variables").size.width)
         )
-        cost, *own = views.last_access(cursor).split("\n")
-        rows = {
-            "mask": views.mask(cursor),
-            "next": views.plain(views.instruction(cursor)),
-            "last": cost,
-            "": Text().join(own),
-        }
+        rows = [views.mask(cursor), views.plain(views.instruction(cursor))]
+        named = zip(
+            ("mask ", "next ", "last ", "     "), rows + views.last_accesses(cursor), strict=False
+        )
         self._show(
-            "warp", views.stacked([Text.assemble((f"{k:5}", "bold"), v) for k, v in rows.items()])
+            "warp", views.stacked([Text.assemble((name, "bold"), row) for name, row in named])
         )
         if banks.display:
             self._show("banks", views.banks(cursor, *banks.size))
 
     def _answer(self, text: str) -> None:
         """The panels show the place, so the lines that tell it are left out."""
-        text = printable(text).removesuffix(printable(self.session.here)).strip("\n")
+        text = printable(text).removesuffix(printable(self.session.here))
+        text = text.replace(f"\n{views.who(self.session.cursor)}\n", "").strip("\n")
+        text = "" if text == views.who(self.session.cursor) else text
         if text.count("\n") >= _MOST_ANSWER_LINES:
             self.push_screen(Page(text))
         else:
@@ -204,6 +203,10 @@ class Stepper(App[None]):
         field = self.main.query_one(Input)
         field.display, field.disabled, field.value = is_open, not is_open, ""
         return field
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While a command is typed, a colon is part of it."""
+        return action != "prompt" or self.focused is None
 
     def action_prompt(self) -> None:
         self.main.set_focus(self._prompt(True))

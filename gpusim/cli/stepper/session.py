@@ -163,10 +163,8 @@ class Session:
         """Go on to a later line of this function, as after a loop"""
         cursor, least = self.cursor, _count(line, self.frame.line + 1)
         depth = len(cursor.stack) - self.up
-        later = [
-            len(s) < depth or (len(s) == depth and s[-1].line >= least)
-            for s in self.trace.header.stacks
-        ]
+        stacks = self.trace.header.stacks
+        later = [len(s) < depth or (len(s) == depth and s[-1].line >= least) for s in stacks]
         return self._move(
             cursor.timeline.lines[np.array(later)[cursor.history.stops.stacks]], 1, ""
         )
@@ -181,7 +179,7 @@ class Session:
         ]
         if not hits:
             return self._run_out(direction)
-        *_, number, there = min(hits)
+        number, there = min(hits)[2:]
         hit = (
             self.breakpoints.pop(number)
             if self.breakpoints[number].temporary
@@ -291,7 +289,7 @@ class Session:
 
     @command("p pp print", "EXPRESSION")
     def print(self, expression: str) -> str:
-        """Evaluate Python in this thread. It knows the variables, the tensors, and thread and block"""
+        """Evaluate Python on this thread's variables and the tensors"""
         return show(evaluate(parse(expression), Names(self.cursor, self.up)))
 
     @command("lanes", "EXPRESSION")
@@ -319,8 +317,8 @@ class Session:
 
     @command("access")
     def access(self, _: str) -> str:
-        """Show the last access and its cost"""
-        return views.last_access(self.cursor).plain.rstrip()
+        """Show the last accesses and their cost"""
+        return views.stacked(views.last_accesses(self.cursor)).plain
 
     @command("shared")
     def shared(self, _: str) -> str:

@@ -39,7 +39,8 @@ def who(cursor: Cursor) -> str:
     history, header = cursor.history, cursor.trace.header
     return (
         f"block {_position(history.block, header.grid)}, "
-        f"thread {_position(history.thread, header.block)}: warp {history.warp}, lane {history.lane}"
+        f"thread {_position(history.thread, header.block)}: "
+        f"warp {history.warp}, lane {history.lane}"
     )
 
 
@@ -85,14 +86,21 @@ def mask(cursor: Cursor) -> Text:
     )
 
 
-def last_access(cursor: Cursor) -> Text:
-    step = cursor.last_access
-    if step is None or step.access is None:
-        return plain("no access yet", QUIET)
-    access = step.access
-    wastes = access.space != "local" and access.cost > access.ideal
-    own = step.of_lane(cursor.history.lane).action if access.active[cursor.history.lane] else ""
-    return stacked([plain(f"line {step.line}: {access}", BAD if wastes else GOOD), plain(own)])
+def last_accesses(cursor: Cursor) -> list[Text]:
+    """The last, after the one before it if both are of one line."""
+    last, history, lines = cursor.last_access, cursor.history, []
+    if last is None:
+        return [plain("no access yet", QUIET)]
+    before = history.access_before(history.rows.searchsorted(last.index))
+    for step in [history[int(before)].step, last] if before >= 0 else [last]:
+        if (access := step.access) and step.frame == last.frame:
+            own = step.of_lane(history.lane).action
+            what = own if access.active[history.lane] else f"{access.kind} by other lanes"
+            wastes = access.space != "local" and access.cost > access.ideal
+            lines.append(
+                plain(f"line {step.line}, {what}: {access.verdict}", BAD if wastes else GOOD)
+            )
+    return lines
 
 
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
