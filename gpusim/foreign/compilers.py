@@ -21,6 +21,7 @@ _MOST_LOG = 4000  # characters
 @dataclass(frozen=True)
 class Request:
     source: Path
+    text: str
     include: list[Path]
     defines: Mapping[str, object]
     instantiate: list[str]
@@ -34,13 +35,11 @@ class Request:
         return [*defaults, *(f"-I{folder}" for folder in self.include), *self.options]
 
     @property
-    def text(self) -> str:
-        """A file that includes the source, whose name then never reaches a command line."""
-        defined = (
+    def macros(self) -> str:
+        return "".join(
             f"#define {name} {int(value) if isinstance(value, bool) else value}\n"
             for name, value in self.defines.items()
         )
-        return "".join(defined) + f'#include "{self.source}"\n'
 
     def failure(self, compiler: str, log: str) -> CompileError:
         found = _FIRST_ERROR.search(log)
@@ -65,7 +64,10 @@ def _with_nvcc(request: Request) -> str:
     uses = (f"void* gpusim_use{i} = (void*){name};\n" for i, name in enumerate(request.instantiate))
     with tempfile.TemporaryDirectory() as scratch:
         unit, output = Path(scratch, "unit.cu"), Path(scratch, "unit.ptx")
-        unit.write_bytes(os.fsencode(request.text + "".join(uses)))
+        # The source is included, so that its name never reaches a command line.
+        unit.write_bytes(
+            os.fsencode(f'{request.macros}#include "{request.source}"\n{"".join(uses)}')
+        )
         command = [nvcc, "-ptx", "--expt-relaxed-constexpr", *request.flags, unit, "-o", output]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode or not output.exists():
@@ -79,7 +81,9 @@ def _with_nvrtc(request: Request) -> str:
     except NoDeviceError as error:
         raise CompileError(f"compiling CUDA C++ needs nvcc or NVRTC, but {error.args[0]}") from None
 
-    ptx, log = toolkit.compile_cuda(request.text, request.flags, request.instantiate)
+    text = f'{request.macros}#line 1 "{request.source.as_posix()}"\n{request.text}\n'
+    flags = [f"-I{request.source.parent}", *request.flags, "-default-device"]
+    ptx, log = toolkit.compile_cuda(text, flags, request.instantiate)
     if ptx is None:
         raise request.failure("NVRTC", log)
     return ptx

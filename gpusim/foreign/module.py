@@ -141,9 +141,8 @@ def load_cuda(
     def listed(given: Any) -> list[Any]:
         return [given] if isinstance(given, str | PathLike) else list(given)
 
-    read_text(path)
     source, folders = Path(path).absolute(), [Path(each).absolute() for each in listed(include)]
     request = compilers.Request(
-        source, folders, defines or {}, listed(instantiate), listed(options)
+        source, read_text(path), folders, defines or {}, listed(instantiate), listed(options)
     )
     return from_texts([(compilers.to_ptx(request, compiler), f"the PTX of {source}")])

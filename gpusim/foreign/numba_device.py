@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -221,10 +222,12 @@ def _fill(target: Any, byte: int, size: int, stream: Any = None) -> None:
 def present() -> Iterator[None]:
     """Numba finds this device, and compiles for it with line information."""
     dispatcher, gpus = toolkit.part("dispatcher"), [devices._DeviceContextManager(CONTEXT.device)]
-    compile_cuda = dispatcher.compile_cuda
+    compile_cuda, nvrtc = dispatcher.compile_cuda, toolkit.part("cudadrv.nvrtc")
 
     def with_lines(*args: Any, **options: Any) -> Any:
-        return compile_cuda(*args, **options | {"lineinfo": not options.get("debug")})
+        with warnings.catch_warnings():  # about lines that the user did not ask for
+            warnings.simplefilter("ignore", toolkit.part("core.errors").NumbaDebugInfoWarning)
+            return compile_cuda(*args, **options | {"lineinfo": not options.get("debug")})
 
     ways = itertools.product(("HtoD", "DtoH", "DtoD"), ("", "Async"))
     functions = {
@@ -232,7 +235,7 @@ def present() -> Iterator[None]:
         **dict.fromkeys(("cuMemsetD8", "cuMemsetD8Async"), _fill),
         **dict.fromkeys(("cuStreamSynchronize", "cuProfilerStart", "cuProfilerStop"), _nothing),
         "cuEventElapsedTime": Event.elapsed_time,
-        "get_version": toolkit.part("cudadrv.nvrtc")._get_nvrtc_version,
+        "get_version": nvrtc._get_nvrtc_version,
     }
     runtime = {"get_or_create_context": _context, "ensure_context": nullcontext, "reset": _nothing}
     with ExitStack() as stack:

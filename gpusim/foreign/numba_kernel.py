@@ -9,6 +9,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from importlib import resources
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,9 +31,17 @@ _errors, _hints = toolkit.part("core.errors"), toolkit.part("args")
 
 
 @functools.lru_cache(maxsize=256)
-def _compile_cuda(source: str | bytes, name: str) -> str:
-    compiled, _ = toolkit.part("cudadrv.nvrtc").compile(source, name, CAPABILITY, lineinfo=True)
-    return str(compiled.code.decode())
+def _compile_cuda(source: str, name: str) -> str:
+    """With the headers that Numba would use. Its own way to NVRTC asks the driver's version."""
+    nvrtc = toolkit.part("cudadrv.nvrtc")
+    home, version = Path(dispatcher.__file__).parent, nvrtc._get_nvrtc_version()[0]
+    extra = toolkit.part("core.config").CUDA_NVRTC_EXTRA_SEARCH_PATHS.split(":")
+    folders = [home / "include" / str(version), home / "memory_management", *filter(None, extra)]
+    flags = ["-arch=sm_90", "-rdc=true", *(f"-I{folder}" for folder in folders)]
+    ptx, log = toolkit.compile_cuda(source, flags, [])
+    if ptx is None:
+        raise CompileError(f"NVRTC could not compile {name}:\n{log}")
+    return ptx
 
 
 def _texts(overload: Any) -> Iterator[tuple[str, str]]:

@@ -150,7 +150,7 @@ def argument(formal: Formal, value: Any) -> Fields:
         declared.size, declared.alignment
     ):
         raise LaunchError(
-            f"{name} takes {declared.size} bytes, and this is {len(fields.data)}. Give a struct as a "
-            "tuple of its members: arrays for pointers, and NumPy scalars for all but int and float"
+            f"{name} takes {declared.size} bytes, and this is {len(fields.data)}. Give a struct "
+            "as a tuple: arrays for its pointers, and NumPy scalars for all but int and float"
         )
     return fields

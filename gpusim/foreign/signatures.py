@@ -19,9 +19,15 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _DECLARATOR = re.compile(r"(.*[\s*&])(\w+)\s*(\[.*\])?", re.DOTALL)
 _QUALIFIERS = re.compile(r"\b(const|volatile|__restrict__|__restrict|__grid_constant__|std::)\b")
 _NUMBERS: dict[str, DType] = {
-    "float": types.F32, "double": types.F64, "__half": types.F16, "half": types.F16,
-    "__nv_bfloat16": types.BF16, "int": types.I32, "unsigned": types.U32,
-    "unsigned int": types.U32, "size_t": types.U64,
+    "float": types.F32,
+    "double": types.F64,
+    "__half": types.F16,
+    "half": types.F16,
+    "__nv_bfloat16": types.BF16,
+    "int": types.I32,
+    "unsigned": types.U32,
+    "unsigned int": types.U32,
+    "size_t": types.U64,
     **dict.fromkeys(("long", "long long"), types.I64),
     **dict.fromkeys(("unsigned long", "unsigned long long"), types.U64),
     **{f"{dtype.name}_t": dtype for dtype in types.INTEGERS},

@@ -13,7 +13,8 @@ def _wide_error(a: Array, b: Array, c: Array, nearest: Array) -> Array:
     """Boldo and Muller's exact error of a multiply-add, scaled away from the ends of the range."""
     size, one = np.fabs(a * b), F64.type(1)
     is_tiny = (size < 2.0**-900) & (np.fabs(c) < 2.0**300)
-    scale = np.where(is_tiny, 2.0**700, np.where(size > 2.0**1020, 2.0**-4, one))
+    is_huge = (size > 2.0**1020) & (np.fabs(c) > 1.0)
+    scale = np.where(is_tiny, 2.0**700, np.where(is_huge, 2.0**-4, one))
     a_is_scaled = (np.fabs(a) < np.fabs(b)) ^ (scale < 1.0)
     x, y, z = np.where(a_is_scaled, a, b) * scale, np.where(a_is_scaled, b, a), c * scale
     product, rounded = x * y, fused_multiply_add(x, y, z)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpusim.errors import CompileError, Frame, Stack
 from gpusim.ir import ops, types
@@ -14,12 +14,10 @@ from gpusim.ir.details import Report
 from gpusim.ir.nodes import TRUE, If, Instr, Interval, Node, Value, constant
 from gpusim.ir.types import BOOL, FLOATS, I32, I64, INTEGERS, DType
 from gpusim.ptx import special, symbols
+from gpusim.ptx.code import Code
 from gpusim.ptx.regions import Region, Regions, Shape
 from gpusim.ptx.statements import Compound, Operand, Pointer, Register, Statement
 from gpusim.ptx.syntax import Real
-
-if TYPE_CHECKING:
-    from gpusim.ptx.flatten import Flattener
 
 _SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.items()}
 
@@ -27,7 +25,7 @@ _SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.ite
 class Emitter(Builder):
     """An instruction must take each of its modifiers: one that is left over is refused."""
 
-    def __init__(self, code: Flattener, shape: Shape, reads: Counter[Register]) -> None:
+    def __init__(self, code: Code, shape: Shape, reads: Counter[Register]) -> None:
         self.code, self.shape, self.read_counts = code, shape, reads
         self.regions = Regions(shape, code.variables, code.parameter_bytes)
         self.nodes: list[Node] = []

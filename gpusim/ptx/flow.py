@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from gpusim.errors import Frame
 from gpusim.ir.types import BOOL, I32
-from gpusim.ptx.flatten import Flattener
+from gpusim.ptx.code import Code
 from gpusim.ptx.statements import Register, Statement, Stretch, registers_in
 
 Edges = Callable[[Stretch], Iterable[Stretch]]
@@ -62,7 +62,7 @@ class Flow:
 
 
 class _Arranger:
-    def __init__(self, code: Flattener) -> None:
+    def __init__(self, code: Code) -> None:
         self.code, self.flow, entry = code, Flow(), code.stretches[0]
         _bypass_empty(entry)
         reached = _finishing_order([entry], lambda stretch: stretch.successors, set())
@@ -103,26 +103,25 @@ class _Arranger:
         self, entries: list[Stretch], cycle: list[Stretch], sources: dict[Stretch, list[Stretch]]
     ) -> Stretch:
         """Give a loop with several entries a header that picks among them."""
-        inside, choice, stack = set(cycle), self.code.register("", I32), entries[0].stack
+        inside, choice, stack = set(cycle), self.code.register(I32), entries[0].stack
         like, header = Statement("", (), stack, Frame("", 0, "")), entries[-1]
 
-        def statement(opcode: str, *operands: Register | int) -> Statement:
-            return self.code.with_registers(replace(like, opcode=opcode, operands=operands))
-
         for number, entry in enumerate(entries[:-1]):
-            equal = self.code.register("", BOOL)
-            test = statement("setp.eq.b32", equal, choice, number)
+            equal = self.code.register(BOOL)
+            test = self.code.statement(like, "setp.eq.b32", equal, choice, number)
             header = Stretch([test], [entry, header], replace(like, guard=equal), stack, entry.rank)
             cycle.append(header)
         for number, entry in enumerate(entries):
             for source in dict.fromkeys(sources[entry]):
-                setter = Stretch([statement("mov.b32", choice, number)], [header], None, stack)
+                setter = Stretch(
+                    [self.code.statement(like, "mov.b32", choice, number)], [header], None, stack
+                )
                 (cycle if source in inside else self.flow.order).append(setter)
                 _redirect([source], entry, setter)
         return header
 
 
-def arrange(code: Flattener) -> Flow:
+def arrange(code: Code) -> Flow:
     return _Arranger(code).flow
 
 

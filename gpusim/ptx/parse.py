@@ -208,7 +208,7 @@ def _parser() -> Lark:
 def _describe(error: UnexpectedInput, text: str) -> str:
     if not isinstance(error, UnexpectedToken):
         return f"unexpected {text[error.pos_in_stream or 0]!r}"
-    if error.expected == {"VERSION"}:
+    if set(error.accepts) == {"_VERSION"}:
         return "PTX starts with a .version directive"
     found = "end of the text" if error.token.type == "$END" else repr(error.token[:40])
     wanted = [spelling for name, spelling in _EXPECTED.items() if name in error.accepts]

@@ -16,7 +16,8 @@ from gpusim.ir.types import F64, I64, U32, DType
 from gpusim.ptx.pointers import Request, Resolver, SystemCall
 
 _CONVERSION = re.compile(
-    r"%(?P<flags>[-+ #0]*)(?P<width>\d{0,4})(?P<precision>\.\d{0,4})?(?P<length>hh|h|ll|[lzjt])?(?P<kind>.?)",
+    r"%(?P<flags>[-+ #0]*)(?P<width>\d{0,4})(?P<precision>\.\d{0,4})?"
+    r"(?P<length>hh|h|ll|[lzjt])?(?P<kind>.?)",
     re.DOTALL,
 )
 _SIZES = {None: 4, "hh": 1, "h": 2}

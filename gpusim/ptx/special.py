@@ -31,10 +31,8 @@ def _timer(e: Emitter) -> Value:
     return now
 
 
-def _grid_workspace(e: Emitter, half: str) -> Value:
-    """The driver passes cooperative groups the address of their barrier in two registers."""
-    address = e.address_of(Pointer(e.code.linked.grid_workspace(), 0))
-    return e.op(half, e.view(address, U64))
+def _reserved(e: Emitter, register: str) -> Value:
+    return e.address_of(Pointer(e.code.linked.reserved(register), 0))
 
 
 def _along(name: str, axis: int) -> Callable[[Emitter], Value]:
@@ -62,8 +60,9 @@ _REGISTERS: dict[str, Callable[[Emitter], Value]] = {
     "%lanemask_gt": lambda e: e.op("shl", -2, lane(e)),
     "%dynamic_smem_size": lambda e: constant(I32, e.shape.dynamic_bytes),
     "%total_smem_size": lambda e: constant(I32, e.regions.shared_bytes),
-    "%envreg1": lambda e: _grid_workspace(e, "high_half"),
-    "%envreg2": lambda e: _grid_workspace(e, "low_half"),
+    "%envreg1": lambda e: e.op("high_half", e.view(_reserved(e, "%envreg1"), U64)),
+    "%envreg2": lambda e: e.op("low_half", e.view(_reserved(e, "%envreg2"), U64)),
+    "%reserved_smem_offset_1": lambda e: _reserved(e, "%reserved_smem_offset_1"),
     "%globaltimer": _timer,
     "%globaltimer_lo": lambda e: e.convert(_timer(e), I32),
     "%globaltimer_hi": lambda e: e.convert(e.op("shr", _timer(e), constant(I64, 32)), I32),

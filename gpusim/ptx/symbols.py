@@ -25,14 +25,23 @@ TYPES: dict[str, DType] = {
         for kind in "bsu"
         for size in (1, 2, 4, 8)
     },
-    "f16": types.F16, "bf16": types.BF16, "f32": F32, "f64": F64,
+    "f16": types.F16,
+    "bf16": types.BF16,
+    "f32": F32,
+    "f64": F64,
     **dict.fromkeys(("f16x2", "bf16x2"), types.U32),
 }
 VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 MOST_VARIABLE_BYTES = 1 << 32
 
 _SPACES = ("global", "const", "shared", "local", "param", "reg")
-_GRID_WORKSPACE = Declaration("the grid's barrier", {"global": (), "u32": ()}, (2,), None, None, 0)
+_GRID_BARRIER = Declaration("the grid's barrier", {"global": (), "u32": ()}, (2,), None, None, 0)
+_TILE_SCRATCH = Declaration("the tiles' scratch", {"shared": (), "u64": ()}, (128,), None, None, 0)
+RESERVED = {
+    **dict.fromkeys(("%envreg1", "%envreg2"), _GRID_BARRIER),
+    "%reserved_smem_offset_1": _TILE_SCRATCH,
+}
+"""What the driver sets aside for cooperative groups, by the special register that locates it."""
 
 
 def literal(term: int | Real, dtype: DType) -> Constant | None:
@@ -160,8 +169,8 @@ class Linked:
         if variable.data is not None and words:
             variable.data.view(types.UNSIGNED[dtype.itemsize])[: len(words)] = words
 
-    def grid_workspace(self) -> Variable:
-        return self.variable(_GRID_WORKSPACE, self.units[0])
+    def reserved(self, register: str) -> Variable:
+        return self.variable(RESERVED[register], self.units[0])
 
     def function_address(self, routine: Routine) -> int:
         if routine not in self.functions:

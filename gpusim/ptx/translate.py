@@ -10,7 +10,7 @@ from gpusim.errors import CompileError, Frame
 from gpusim.ir.nodes import Function
 from gpusim.ptx import flow, names, printing
 from gpusim.ptx.emitter import Emitter
-from gpusim.ptx.flatten import Flattener
+from gpusim.ptx.flatten import flatten
 from gpusim.ptx.pointers import Resolver
 from gpusim.ptx.regions import Region, Shape
 from gpusim.ptx.structure import Structurer
@@ -39,7 +39,7 @@ class Entry:
                 f"{self.name} needs clusters, which are not supported", (self.origin,)
             )
         with self.nesting_limit():
-            self.code = Flattener(linked, routine, unit)
+            self.code = flatten(linked, routine, unit)
             self.flow = flow.arrange(self.code)
         self.source = self.code.first_line or self.origin
         self.translate(Shape((32, 1, 1), 0, (), self.variables))

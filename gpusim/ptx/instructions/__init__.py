@@ -25,7 +25,7 @@ _FAMILIES = {
     "clusters": ("barrier.cluster", "mapa", "getctarank", "clusterlaunchcontrol"),
 }
 _FAMILY_OF = {start: family for family, starts in _FAMILIES.items() for start in starts}
-_WITHOUT_RESULT = ("bar", "barrier", "nanosleep")
+_OUR_OWN = ("fault", "system")
 
 
 def require_known(statement: Statement) -> None:
@@ -33,13 +33,8 @@ def require_known(statement: Statement) -> None:
     for start in (".".join(words[:count]) for count in (1, 2, 3)):
         if start in _FAMILY_OF:
             raise statement.refuse(f"is not supported: gpusim does not model {_FAMILY_OF[start]}")
-    if statement.name not in ROWS:
+    if statement.name not in ROWS or statement.name in _OUR_OWN:
         raise statement.refuse("is not an instruction that gpusim supports")
-
-
-def has_result(opcode: str) -> bool:
-    """Whether its first operand, unless that is an address, is a destination."""
-    return opcode.partition(".")[0] not in _WITHOUT_RESULT or ".red" in opcode
 
 
 def takes_guard(name: str) -> bool:

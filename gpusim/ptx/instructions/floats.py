@@ -137,10 +137,11 @@ def _exact(e: Emitter, name: str, rounding: str, *args: Value) -> Value:
         return nearest
     result, *wide = (e.convert(each, F64) for each in (nearest, *args))
     whole = e.read(1, F64) if name == "rcp" else wide[0]
-    scale = e.op("select", e.op("lt", e.op("abs", whole), 2.0**-800), 2.0**150, e.read(1, F64))
-    part = e.op("mul", result if name == "sqrt" else wide[-1], scale)
-    negated = e.op("neg", e.op("mul", result, scale))
-    rest = e.op("fma", negated, part, e.op("mul", e.op("mul", whole, scale), scale))
+    scale = e.op("select", e.op("lt", e.op("abs", whole), 2.0**-800), 2.0**300, e.read(1, F64))
+    part, whole = wide[-1], e.op("mul", whole, scale)
+    if name == "sqrt":
+        part, whole = e.op("mul", result, scale), e.op("mul", whole, scale)
+    rest = e.op("fma", e.op("neg", e.op("mul", result, scale)), part, whole)
     rest = e.op("select", e.op("lt", part, 0.0), e.op("neg", rest), rest)
     return redirect(e, nearest, e.op("lt", 0.0, rest), e.op("lt", rest, 0.0), rounding)
 

@@ -278,7 +278,7 @@ def _copy(e: Emitter) -> None:
         e.emit("async_wait", detail=_constant(e, (*e.operands, 0)[0]))
 
 
-@instruction("vprintf", "__assertfail", takes_guard=False)
+@instruction("system", takes_guard=False)
 def _system_call(e: Emitter) -> None:
     """Its first argument is a text, which is known once the pointers have been traced."""
     result, *slots = e.operands
@@ -286,6 +286,6 @@ def _system_call(e: Emitter) -> None:
     if len(args) != 2:
         raise e.refuse("takes two pointers first")
     pointers = (e.regroup([e.held(word) for word in slot.words], I64)[0] for slot in args)
-    e.emit(e.statement.name, tuple(pointers), detail=e.statement)
+    e.emit(e.modifiers.pop(), tuple(pointers), detail=e.statement)
     for word in result.words if isinstance(result, Slot) else ():
         e.write(word, constant(U32, 0))

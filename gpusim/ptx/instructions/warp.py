@@ -158,6 +158,11 @@ def _trap(e: Emitter) -> None:
     e.check(FALSE, "assertion", "the kernel traps here")
 
 
+@instruction("fault")
+def _fault(e: Emitter) -> None:
+    e.check(FALSE, "assertion", str(e.operands[0]))
+
+
 @instruction("nanosleep", "prefetch", "prefetchu", "pmevent", "griddepcontrol", "setmaxnreg")
 def _hint(e: Emitter) -> None:
     """These change no value. What they do to time is not modelled."""
