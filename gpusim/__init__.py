@@ -56,11 +56,13 @@ from gpusim.launch.kernel import Kernel, kernel
 from gpusim.launch.run import Run
 from gpusim.layout import Layout, Swizzle, SwizzledLayout, dynamic
 from gpusim.machines import Machine, load_machine
+from gpusim.tools.advise import Advice, advise
 from gpusim.tools.crosscheck import crosscheck
 from gpusim.trace.files import load_trace
 from gpusim.trace.trace import Trace
 
 __all__ = [
+    "Advice",
     "CompileError",
     "Const",
     "Counters",
@@ -81,6 +83,7 @@ __all__ = [
     "Tensor",
     "Trace",
     "TraceError",
+    "advise",
     "all",
     "amd",
     "any",

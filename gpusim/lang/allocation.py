@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,9 +17,14 @@ from gpusim.lang.scalar import Scalar
 from gpusim.lang.storage import Buffer, Registers, reserve
 from gpusim.lang.tensor import Tensor, as_layout
 from gpusim.lang.tracer import current
-from gpusim.layout import AnyLayout, Layout, SwizzledLayout
+from gpusim.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 
 _MOST_REGISTERS = 1024  # elements; a larger tensor lives in local memory
+
+Arrange = Callable[[AnyLayout, Swizzle | None], tuple[AnyLayout, Swizzle | None]]
+
+ARRANGING: ContextVar[Arrange | None] = ContextVar("arranging", default=None)
+"""Given the layout and swizzle of each shared tensor, and returns those to use in their place."""
 
 
 def _fixed_layout(shape_or_layout: Any, what: str) -> tuple[AnyLayout, int]:
@@ -36,11 +43,25 @@ def _fixed_layout(shape_or_layout: Any, what: str) -> tuple[AnyLayout, int]:
     return layout, int(layout.cosize)
 
 
-def shared(shape_or_layout: Any, dtype: Any) -> Tensor:
-    """A tensor in the block's shared memory. Each call that is traced allocates a new one."""
+def shared(shape_or_layout: Any, dtype: Any, *, swizzle: Swizzle | None = None) -> Tensor:
+    """A tensor in the block's shared memory. Each call that is traced allocates a new one.
+
+    A `swizzle` permutes the storage itself, so every view of it sees the same elements as without.
+    """
     (layout, size), dtype = _fixed_layout(shape_or_layout, "shared"), promotion.as_dtype(dtype)
-    base = constant(I32, reserve("shared", size * dtype.itemsize))
-    buffer = Buffer("", "shared", dtype, Layout(size), base, declared=layout)
+    if arrange := ARRANGING.get():
+        layout, swizzle = arrange(layout, swizzle)
+        size = int(layout.cosize)
+    placed = layout
+    if swizzle is not None:
+        if not isinstance(swizzle, Swizzle):
+            raise CompileError(f"swizzle takes a gs.Swizzle, not {promotion.describe(swizzle)}")
+        if isinstance(layout, SwizzledLayout):
+            raise CompileError(f"the layout {layout} has a swizzle already; give only one")
+        placed = SwizzledLayout(swizzle, 0, layout)
+    base = constant(I32, reserve("shared", int(placed.cosize) * dtype.itemsize))
+    moves = swizzle if swizzle and swizzle.bits else None
+    buffer = Buffer("", "shared", dtype, Layout(size), base, declared=placed, swizzle=moves)
     return Tensor.of(buffer, layout, dtype)
 
 

@@ -9,13 +9,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gpusim.errors import CompileError, OverLimitError
+from gpusim.ir.build import defined_by
 from gpusim.ir.details import Access, Element, Field, Text
 from gpusim.ir.nodes import TRUE, Constant, Value, constant
 from gpusim.ir.types import I32, I64, U32, U64, UNSIGNED, DType
 from gpusim.lang import bits, promotion
 from gpusim.lang.scalar import Scalar
 from gpusim.lang.tracer import NeedsMemory, current
-from gpusim.layout import Layout
+from gpusim.layout import Layout, Swizzle, SwizzledLayout
+from gpusim.layout.integers import add, multiply
 
 WIDEST_ACCESS = 16
 SMALL_BUFFER = 1 << 30  # bytes: below this, 32 bits hold every offset
@@ -35,6 +37,7 @@ class Buffer:
     thread_stride: int = 0  # bytes, in local memory
     thread_start: int = 0  # likewise: the thread's bytes in the buffers before it
     declared: Any = None  # in shared or local memory: the layout that the kernel asked for
+    swizzle: Swizzle | None = None  # in shared memory: permutes its elements, under every view
     number: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -100,6 +103,15 @@ def index_value(x: Any, dtype: DType) -> Value:
     if isinstance(x, int):
         return constant(dtype, x)
     return promotion.cast(x, dtype).value
+
+
+def _split(offset: Any) -> tuple[Any, int]:
+    """An offset as a sum whose second part is a constant, and not negative."""
+    source = defined_by(offset.value, "add") if isinstance(offset, Scalar) else None
+    for varying, fixed in (source.args, source.args[::-1]) if source else ():
+        if isinstance(fixed, Constant) and fixed.number >= 0:
+            return Scalar(varying), int(fixed.number)
+    return offset, 0
 
 
 def describe_element(storage: Storage, index: tuple[Any, ...]) -> tuple[Element, list[Value]]:
@@ -188,7 +200,8 @@ class Place:
                 chosen = self.storage.which == buffer.number
                 address = tracer.compute("select", chosen.value, buffer.base, address)
         dtype = self.index_type if address.dtype == U64 else I32
-        for part, scale in ((self.start, 1), (self.offset, self.dtype.itemsize)):
+        terms = ((self.start, 1), (self.offset, self.dtype.itemsize))
+        for part, scale in self._swizzled(buffers) or terms:
             index, factor = index_value(part, dtype), constant(dtype, scale)
             if index.bounds == (0, 0):
                 continue
@@ -197,6 +210,29 @@ class Place:
             else:
                 address = tracer.compute("add", tracer.compute("mul", index, factor), address)
         return address if address.dtype == U64 else tracer.view(address, U32)
+
+    def _swizzled(self, buffers: tuple[Buffer, ...]) -> tuple[tuple[Any, int], ...]:
+        """In storage that has a swizzle: the access's offset, and the bytes of its unit."""
+        if not any(buffer.swizzle for buffer in buffers):
+            return ()
+        swizzle, each = buffers[0].swizzle, buffers[0].dtype.itemsize
+        if not swizzle or any((b.swizzle, b.dtype.itemsize) != (swizzle, each) for b in buffers):
+            raise CompileError(
+                f"this is {name_of(self.storage)}, chosen at run time; give them the same swizzle"
+            )
+        if self.size > each << swizzle.base:
+            raise CompileError(
+                f"{swizzle} keeps only {each << swizzle.base} bytes of {name_of(self.storage)} "
+                f"together, so they cannot be moved {self.size} at a time; raise its base"
+            )
+        # A view's start may be no whole number of elements, and must stay as misaligned as it is.
+        unit = min(each, self.dtype.itemsize) if isinstance(self.start, int) else 1
+        unit = unit if unit == 1 or self.start % unit == 0 else 1
+        base = swizzle.base + (each // unit).bit_length() - 1
+        start = self.start // unit if unit > 1 else self.start
+        varying, fixed = _split(add(start, multiply(self.offset, self.dtype.itemsize // unit)))
+        layout = SwizzledLayout(Swizzle(swizzle.bits, base, swizzle.shift), varying, Layout(1, 1))
+        return ((layout(fixed), unit),)
 
     def _held(self, registers: Registers) -> tuple[slice, int] | None:
         """The registers that hold these bytes, and how many elements of theirs come before."""

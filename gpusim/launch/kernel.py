@@ -38,6 +38,7 @@ MAX_STEPS = 1 << 28
 """The warp instructions that one block may run, by default, before its loop is called endless."""
 
 MachineSpec = str | PathLike[str] | Machine
+Prepare = Callable[[], tuple[Job, Function]]
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Watcher:
     # The blocks to record in a launch that asks for none.
     record: Callable[[Job], Selection | None] = lambda job: None
     on_fault: Callable[[KernelError], None] = lambda error: None
+    # Before it runs, with a function that compiles it anew.
+    on_call: Callable[[Launcher, Prepare], None] = lambda launcher, prepare: None
 
 
 _WATCHERS: list[Watcher] = []
@@ -241,9 +244,11 @@ class Launcher:
             raise LaunchError(f'the backend is "sim" or "cuda", not {backend!r}')
         if not all(isinstance(flag, int | np.bool_) for flag in (check, timing)):
             raise LaunchError(f"check and timing are True or False, not {check!r} and {timing!r}")
-        job, function = self.prepare(args, keywords, machine_for(machine), max_steps)
+        prepare = functools.partial(self.prepare, args, keywords, machine_for(machine), max_steps)
+        job, function = prepare()
         blocks = recording.selection(record, job)
         for watcher in _WATCHERS:
+            watcher.on_call(self, prepare)
             watcher.on_launch(self, job, function, check, timing)
             blocks = blocks or watcher.record(job)
         request = Request(blocks, lambda: self.kernel.notes(args, keywords, job, function))
