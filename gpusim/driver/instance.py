@@ -32,20 +32,13 @@ from gpusim.errors import LaunchError
 from gpusim.ir import types
 from gpusim.lower.assemble import LONGEST_RUN
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, IDENTITIES, LOCAL, SHARED, Operand
-from gpusim.native.structs import Table, address_of
+from gpusim.native.structs import Table, address_of, aligned_zeros
 
 QUANTUM = 4096  # steps in a block's turn
 NEVER = 1 << 62  # steps
 _STEPS_BETWEEN_POLLS = 1 << 18
 _EVENT_BATCH = 1 << 15  # words: few enough to be still in the host's cache when they are read
 _MOST_RESIDENT_BYTES = 1 << 32
-
-
-def _aligned_bytes(size: int) -> NDArray[np.uint8]:
-    """Zeros on a boundary of the host's cache lines. Pages are touched only when used."""
-    raw = np.zeros(size + CHUNK_BYTES, np.uint8)
-    start = -address_of(raw) % CHUNK_BYTES
-    return raw[start : start + size]
 
 
 def _round_up(size: int) -> int:
@@ -66,7 +59,7 @@ class Instance:
             job.blocks, job.occupancy.resident_blocks, _MOST_RESIDENT_BYTES // slot_bytes
         )
         splits_per_slot = min(job.threads, 4 * encoded.runs) + 1
-        self.storage = _aligned_bytes(resident * slot_bytes)
+        self.storage = aligned_zeros(resident * slot_bytes, np.uint8)
         self.tables = self._tables()
         self.code = Table(Code, len(encoded.code))
         self.code.rows[:] = encoded.code
@@ -109,7 +102,7 @@ class Instance:
         )
 
     def _tables(self) -> NDArray[np.uint32]:
-        tables = _aligned_bytes(self.encoded.tables.nbytes).view(np.uint32)
+        tables = aligned_zeros(len(self.encoded.tables), np.uint32)
         tables[:] = self.encoded.tables
         chunks, bits = tables.reshape(-1, CHUNK), list(self.job.parameter_bits)
         for array, placement in zip(self.job.arrays, self.placements, strict=True):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-
 from gpusim.engine import rows
 from gpusim.engine.state import ARITHMETIC, CHUNK_BYTES, engine_at
 from gpusim.ir import conversions, ops
@@ -90,29 +88,19 @@ def _compute(
             builder.add(registers, _item(builder, writes, I32, I64(word)))
             for word in range(word_count(signature[-1]))
         ]
-        before, loop = builder.block, builder.append_basic_block()
-        builder.branch(loop)
-        builder.position_at_end(loop)
-        remaining = builder.phi(I64)
-        remaining.add_incoming(chunks, before)
-        chunk = builder.cttz(remaining, ir.IntType(1)(1))
-        words = (
-            rows.load_chunk(builder, builder.add(start, builder.mul(step, chunk)))
-            for start, step in sources
-        )
-        operands = [
-            conversions.from_words([next(words) for _ in range(word_count(dtype))], dtype)
-            for dtype in signature[:-1]
-        ]
-        results = conversions.to_words(ops.evaluate(name, signature, operands))
-        lanes, at = _item(builder, mask, I32, chunk), builder.mul(chunk, I64(CHUNK_BYTES))
-        for result, target in zip(results, targets, strict=True):
-            rows.store_active(result, builder.add(target, at), lanes)
-        rest = builder.and_(remaining, builder.sub(remaining, I64(1)))
-        remaining.add_incoming(rest, builder.block)
-        after = builder.append_basic_block()
-        builder.cbranch(builder.icmp_unsigned("!=", rest, I64(0)), loop, after)
-        builder.position_at_end(after)
+        with rows.each_bit(builder, chunks) as chunk:
+            words = (
+                rows.load_chunk(builder, builder.add(start, builder.mul(step, chunk)))
+                for start, step in sources
+            )
+            operands = [
+                conversions.from_words([next(words) for _ in range(word_count(dtype))], dtype)
+                for dtype in signature[:-1]
+            ]
+            results = conversions.to_words(ops.evaluate(name, signature, operands))
+            lanes, at = _item(builder, mask, I32, chunk), builder.mul(chunk, I64(CHUNK_BYTES))
+            for result, target in zip(results, targets, strict=True):
+                rows.store_active(result, builder.add(target, at), lanes)
         return I64(0)
 
     return _switch(builder, variant, _VARIANTS, emit)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from gpusim.engine.state import CHUNK
 from gpusim.ir.types import U32, U64
 from gpusim.native.jit import emitted
-from gpusim.native.lanes import Lanes
+from gpusim.native.lanes import I64, Lanes
 
 
 def load_chunk(builder: Any, address: Any) -> Lanes:
@@ -18,6 +21,21 @@ def load_chunk(builder: Any, address: Any) -> Lanes:
 
 def splat(builder: Any, number: Any, dtype: Any) -> Lanes:
     return Lanes.splat(builder, number, np.int64, CHUNK).astype(dtype)
+
+
+@contextmanager
+def each_bit(builder: Any, bits: Any) -> Iterator[Any]:
+    """What is emitted inside runs for the position of each set bit, lowest first."""
+    before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(builder.icmp_unsigned("!=", bits, I64(0)), loop, after)
+    builder.position_at_end(loop)
+    remaining = builder.phi(I64)
+    remaining.add_incoming(bits, before)
+    yield builder.cttz(remaining, ir.IntType(1)(1))
+    rest = builder.and_(remaining, builder.sub(remaining, I64(1)))
+    remaining.add_incoming(rest, builder.block)
+    builder.cbranch(builder.icmp_unsigned("!=", rest, I64(0)), loop, after)
+    builder.position_at_end(after)
 
 
 def store_active(words: Lanes, address: Any, lanes: Any) -> None:

@@ -204,6 +204,7 @@ class Engine(Struct):
     offsets: Annotated[NDArray[np.int64], 64]
     words: Annotated[NDArray[np.uint32], 64]
     sources: Annotated[NDArray[np.int32], 64]
+    staged: Annotated[NDArray[np.uint32], 4 * CHUNK]
     taken: Mask
     scratch: NDArray[np.int64]
 

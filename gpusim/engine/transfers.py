@@ -24,7 +24,7 @@ from gpusim.engine.state import (
     write_address,
 )
 from gpusim.ir.types import U32, UNSIGNED
-from gpusim.native.jit import as_int, compiled, emitted, inlined, lowest_bit
+from gpusim.native.jit import as_int, compiled, emitted, inlined, location, lowest_bit
 from gpusim.native.lanes import I64, Lanes
 
 DATA = 3  # the first data operand, after the address and the guard
@@ -38,18 +38,54 @@ def _for_each_size(builder: Any, size: Any, emit: Callable[[Any, int], None]) ->
             emit(UNSIGNED[min(each, 4)], max(each // 4, 1))
 
 
+def _each_lane(builder: Any, lanes: Any, offsets: Any, emit: Callable[[Any, Any], None]) -> None:
+    """Emit `emit(lane, offset)` for the active lanes, lowest first. A full chunk needs no loop."""
+    table = builder.inttoptr(offsets, I64.as_pointer())
+    with builder.if_else(builder.icmp_signed("==", lanes, I64(_FULL))) as (full, partial):
+        with full:
+            for lane in map(I64, range(CHUNK)):
+                emit(lane, builder.load(builder.gep(table, [lane])))
+        with partial, rows.each_bit(builder, lanes) as lane:
+            emit(lane, builder.load(builder.gep(table, [lane])))
+
+
+def _lane_by_lane(loading: bool) -> Callable[..., int]:
+    """Copies each active lane's bytes between memory and a place where they lie side by side."""
+
+    def copy(builder: Any, size: Any, staged: Any, host: Any, offsets: Any, lanes: Any) -> None:
+        def emit(dtype: Any, words: int) -> None:
+            def one(lane: Any, offset: Any) -> None:
+                place = builder.add(staged, builder.mul(lane, I64(dtype.itemsize * words)))
+                memory = builder.add(host, offset)
+                source, target = (memory, place) if loading else (place, memory)
+                Lanes.load(builder, source, dtype, words).store(target)
+
+            _each_lane(builder, lanes, offsets, one)
+
+        _for_each_size(builder, size, emit)
+
+    return emitted(copy)
+
+
+_collect, _scatter = _lane_by_lane(loading=True), _lane_by_lane(loading=False)
+
+
 @emitted
-def _load_adjacent(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any, d: Any) -> None:
+def _to_rows(
+    builder: Any, size: Any, memory: Any, lanes: Any, a: Any, b: Any, c: Any, d: Any
+) -> None:
+    """Deal the lanes' adjacent bytes out to a row for each word."""
+
     def emit(dtype: Any, words: int) -> None:
         data = Lanes.load(builder, memory, dtype, CHUNK * words).astype(U32)
         for word, row in enumerate((a, b, c, d)[:words]):
-            data.take(list(range(word, len(data), words))).store(row)
+            rows.store_active(data.take(list(range(word, len(data), words))), row, lanes)
 
     _for_each_size(builder, size, emit)
 
 
 @emitted
-def _store_adjacent(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any, d: Any) -> None:
+def _from_rows(builder: Any, size: Any, memory: Any, a: Any, b: Any, c: Any, d: Any) -> None:
     def emit(dtype: Any, words: int) -> None:
         parts = [rows.load_chunk(builder, row) for row in (a, b, c, d)[:words]]
         while len(parts) > 1:
@@ -84,26 +120,13 @@ def load(
     engine: Engine, code: Code, chunk: int, first: int, lanes: int, host: int, contiguous: int
 ) -> None:
     """One chunk, whose first lane is the warp's lane `first`."""
-    offsets, size = engine.offsets, code.size
-    if contiguous and lanes == _FULL:
-        a, b = write_address(engine, code, 0, chunk), write_address(engine, code, 1, chunk)
-        c, d = write_address(engine, code, 2, chunk), write_address(engine, code, 3, chunk)
-        _load_adjacent(size, host + offsets[first], a, b, c, d)
-        return
-    for word in range(code.write_count):
-        row, start, rest = (
-            words_at(write_address(engine, code, word, chunk)),
-            host + 4 * word,
-            lanes,
-        )
-        if lanes == _FULL and size >= 4:
-            for lane in range(CHUNK):
-                row[lane] = words_at(start + offsets[first + lane])[0]
-            continue
-        while rest:
-            lane = lowest_bit(rest)
-            row[lane] = peek(start + offsets[first + lane], size)
-            rest &= rest - 1
+    source = host + engine.offsets[first]
+    if not (contiguous and lanes == _FULL):
+        source = location(engine.staged)
+        _collect(code.size, source, host, location(engine.offsets) + 8 * first, lanes)
+    a, b = write_address(engine, code, 0, chunk), write_address(engine, code, 1, chunk)
+    c, d = write_address(engine, code, 2, chunk), write_address(engine, code, 3, chunk)
+    _to_rows(code.size, source, lanes, a, b, c, d)
 
 
 @inlined
@@ -111,24 +134,13 @@ def store(
     engine: Engine, code: Code, chunk: int, first: int, lanes: int, host: int, contiguous: int
 ) -> None:
     """As `load`. Where lanes collide, the highest wins."""
-    offsets, size = engine.offsets, code.size
-    if contiguous and lanes == _FULL:
-        a, b = read_address(engine, code, DATA, chunk), read_address(engine, code, DATA + 1, chunk)
-        c = read_address(engine, code, DATA + 2, chunk)
-        d = read_address(engine, code, DATA + 3, chunk)
-        _store_adjacent(size, host + offsets[first], a, b, c, d)
-        return
-    for word in range(size + 3 >> 2):
-        row = words_at(read_address(engine, code, DATA + word, chunk))
-        start, rest = host + 4 * word, lanes
-        if lanes == _FULL and size >= 4:
-            for lane in range(CHUNK):
-                words_at(start + offsets[first + lane])[0] = row[lane]
-            continue
-        while rest:
-            lane = lowest_bit(rest)
-            _poke(start + offsets[first + lane], size, row[lane])
-            rest &= rest - 1
+    direct = contiguous and lanes == _FULL
+    target = host + engine.offsets[first] if direct else location(engine.staged)
+    a, b = read_address(engine, code, DATA, chunk), read_address(engine, code, DATA + 1, chunk)
+    c, d = read_address(engine, code, DATA + 2, chunk), read_address(engine, code, DATA + 3, chunk)
+    _from_rows(code.size, target, a, b, c, d)
+    if not direct:
+        _scatter(code.size, target, host, location(engine.offsets) + 8 * first, lanes)
 
 
 @inlined

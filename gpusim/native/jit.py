@@ -141,6 +141,12 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
 
 
 @emitted
+def location(builder: Any, array: Any) -> Any:
+    """The address of an array or a struct."""
+    return array
+
+
+@emitted
 def call_entry(builder: Any, entry: Any, struct: Any) -> Any:
     """Call the `EntryPoint` with this address."""
     return builder.call(

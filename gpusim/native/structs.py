@@ -29,6 +29,7 @@ from numba.core.typing import templates
 from numba.extending import intrinsic, models, register_model
 
 S = TypeVar("S", bound="Struct")
+_CACHE_LINE = 64
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
@@ -51,11 +52,11 @@ class Struct:
         fields = {
             name: _field(hint) for name, hint in hints.items() if get_origin(hint) is not ClassVar
         }
-        cls.dtype = np.dtype([(name, stored) for name, (stored, _) in fields.items()], align=True)
+        cls.dtype = _laid_out({name: np.dtype(stored) for name, (stored, _) in fields.items()})
         cls.field_types = {name: seen for name, (_, seen) in fields.items()}
 
     def __init__(self, **fields: Any) -> None:
-        memory = np.zeros(1, self.dtype)
+        memory = aligned_zeros(1, self.dtype)
         self.__dict__.update(_memory=memory, _address=address_of(memory))
         for name, value in fields.items():
             setattr(self, name, value)
@@ -96,7 +97,7 @@ class Table(Generic[S]):
     """An array of structs that hold no pointers. Python reaches them as the array `rows`."""
 
     def __init__(self, struct: type[S], length: int) -> None:
-        self.rows = np.zeros(length, struct.dtype)
+        self.rows = aligned_zeros(length, struct.dtype)
         self.address = address_of(self.rows)
 
     def __getitem__(self, index: int) -> S:
@@ -104,7 +105,26 @@ class Table(Generic[S]):
 
 
 def address_of(array: np.ndarray[Any, Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
+
+
+def aligned_zeros(length: int, dtype: Any) -> np.ndarray[Any, Any]:
+    """Starting on a line of the host's cache. Pages are touched only when they are used."""
+    size = length * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -address_of(raw) % _CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+def _laid_out(fields: dict[str, np.dtype[Any]]) -> np.dtype[np.void]:
+    """As in C, except that an array long enough for SIMD starts on a cache line."""
+    offsets, end, widest = [], 0, 1
+    for field in fields.values():
+        alignment = _CACHE_LINE if field.itemsize >= 2 * _CACHE_LINE else field.alignment
+        offsets.append(end + -end % alignment)
+        end, widest = offsets[-1] + field.itemsize, max(widest, alignment)
+    layout: Any = {"names": list(fields), "formats": list(fields.values()), "offsets": offsets}
+    return cast(np.dtype[np.void], np.dtype(layout | {"itemsize": end + -end % widest}))
 
 
 _NUMPY_TYPES = {
