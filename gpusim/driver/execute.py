@@ -1,14 +1,10 @@
-"""The loop that drives the engine, and hands its events to the observers."""
+"""The loop that drives the engine, and hands its events to the timing model."""
 
 from __future__ import annotations
 
 import sys
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Protocol
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gpusim.driver import faults, memory
 from gpusim.driver.checking import Checking
@@ -17,6 +13,7 @@ from gpusim.driver.instance import NEVER, Instance, threads_of
 from gpusim.driver.job import Job, Selection
 from gpusim.driver.progress import Progress
 from gpusim.driver.recording import Recording
+from gpusim.driver.relay import Relay
 from gpusim.engine import state
 from gpusim.errors import Finding
 from gpusim.ir import details
@@ -24,10 +21,6 @@ from gpusim.timing.result import Timing
 
 _PATIENCE = 1 << 24  # steps in which no block finishes, before one is run ahead
 MOST_PRINTED_LINES = 100_000
-
-
-class Observer(Protocol):
-    def consume(self, events: NDArray[np.int64], count: int) -> None: ...
 
 
 @dataclass
@@ -51,7 +44,7 @@ def execute(job: Job, timing: bool, check: bool, selection: Selection | None = N
         model = TimingModel(job.program, job.machine, job.threads, job.blocks)
         if selection:
             model.record(selection.blocks, selection.limit)
-    driver = _Driver(job, [model] if model else [], selection)
+    driver = _Driver(job, Relay(model.consume) if model else None, selection)
     checking = Checking(driver.instance) if check else None
     timed = None
     try:
@@ -62,20 +55,22 @@ def execute(job: Job, timing: bool, check: bool, selection: Selection | None = N
                 driver.findings = checking.conclude(driver.findings, undo, driver.progress)
             if driver.findings:
                 raise _FaultError
+            if driver.relay:
+                driver.relay.wait()
             timed = model.finish() if model else None
             if model and driver.recording:
                 driver.recording.issues = model.issues()
     except _FaultError:
         pass
     finally:
-        driver.flush_prints()
+        driver.close()
     tally = Tally(job.program, job.machine, driver.instance.code.rows)
     return Outcome(tally, timed, driver.findings, driver.recording)
 
 
 def rerun(job: Job, selection: Selection) -> Recording | None:
     """Run a job again, only as far as it takes to record some blocks, and take it all back."""
-    driver = _Driver(job, [], selection)
+    driver = _Driver(job, None, selection)
     driver.only_recording = True
     with (
         suppress(_FaultError),
@@ -87,9 +82,9 @@ def rerun(job: Job, selection: Selection) -> Recording | None:
 
 
 class _Driver:
-    def __init__(self, job: Job, observers: list[Observer], selection: Selection | None) -> None:
-        self.instance = Instance(job, emitting=bool(observers))
-        self.engine, self.observers = self.instance.engine, observers
+    def __init__(self, job: Job, relay: Relay | None, selection: Selection | None) -> None:
+        self.instance = Instance(job, emitting=relay is not None)
+        self.engine, self.relay = self.instance.engine, relay
         self.written = [each.array for each in job.arrays if each.written]
         self.progress = Progress(job.name, job.blocks)
         self.findings: list[Finding] = []
@@ -116,8 +111,8 @@ class _Driver:
             if status == state.STALLED:
                 self.scout()
                 engine.patience *= 4
-            for observer in self.observers:
-                observer.consume(self.instance.events, engine.event_count)
+            if self.relay:
+                self.relay.send(self.instance.events, engine.event_count)
             engine.event_count = 0
 
     def fail(self, status: int) -> None:
@@ -132,7 +127,7 @@ class _Driver:
         An endless loop is then found in the time of one block's steps, not of every resident one's.
         """
         instance, engine = self.instance, self.engine
-        if engine.slots_used == 1 and not self.observers:
+        if engine.slots_used == 1 and not self.relay:
             return
         tables = [table.rows for table in (engine.code, engine.slots, engine.splits)]
         touched = [*self.written, *tables, instance.slot_storage, engine.as_array]
@@ -156,7 +151,10 @@ class _Driver:
         )
         self.printed += [details.show(text, [c[i] for c in columns]) for i in range(len(shown))]
 
-    def flush_prints(self) -> None:
+    def close(self) -> None:
+        """Stop timing, and write what was printed."""
+        if self.relay:
+            self.relay.close()
         if self.printed:
             sys.stdout.write("".join(self.printed))
         if self.unprinted:

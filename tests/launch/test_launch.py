@@ -220,3 +220,25 @@ def test_the_report_shows_control_characters_as_text(tmp_path):
     names = {}
     exec(compile(source, str(path), "exec"), names)
     assert r"len('\x1b[2J [bold]')" in str(gs.kernel(names["touch"])[1, 1](np.zeros(1)))
+
+
+def test_a_second_core_changes_nothing(monkeypatch):
+    def outcome(cores):
+        monkeypatch.setattr("gpusim.driver.relay._cores", lambda: cores)
+        y = np.zeros(1 << 21, np.float32)
+        return increment[8192, 256](np.ones_like(y), y).as_dict(), y.sum()
+
+    assert outcome(1) == outcome(2)
+
+
+def test_a_failure_on_the_second_core_reaches_the_caller(monkeypatch):
+    def consume(self, events, count):
+        if threading.current_thread().name.startswith("gpusim-timing"):
+            raise gs.LaunchError("too long")
+
+    monkeypatch.setattr("gpusim.driver.relay._cores", lambda: 2)
+    monkeypatch.setattr("gpusim.timing.model.TimingModel.consume", consume)
+    y = np.zeros(1 << 21, np.float32)
+    with pytest.raises(gs.LaunchError, match="too long"):
+        increment[8192, 256](np.ones_like(y), y)
+    assert not y.any()
