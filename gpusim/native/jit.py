@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,9 +13,10 @@ from llvmlite import ir
 from numba.core import event, types
 from numba.extending import intrinsic
 
+from gpusim.native import cache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-_PACKAGE = Path(__file__).parent.parent
 # Compiled code allocates nothing and raises nothing, so it needs no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _I64 = ir.IntType(64)
@@ -56,12 +54,14 @@ def _helper(function: Callable[..., Any], **options: bool) -> Any:
 class _Announcement(event.Listener):  # type: ignore[misc]
     """Says why the first launch is slow, if Numba finds nothing in its cache."""
 
-    def __init__(self, what: str) -> None:
-        self.pending = f"gpusim: compiling {what} for this processor; this is done once and cached"
+    def __init__(self, what: str, cached: bool) -> None:
+        again = "set NUMBA_CACHE_DIR to a folder that you can write to, and it is done only once"
+        sequel = "this is done once and cached" if cached else again
+        self.pending = f"compiling {what} for this processor; {sequel}"
 
     def on_start(self, _: Any) -> None:
         if self.pending:
-            print(self.pending, file=sys.stderr, flush=True)
+            cache.say(self.pending)
             self.pending = ""
 
     def on_end(self, _: Any) -> None:
@@ -76,7 +76,8 @@ class EntryPoint:
     """
 
     def __init__(self, function: Callable[[int], int], what: str, sources: tuple[str, ...]) -> None:
-        self._function, self._what, self._sources = function, what, sources
+        self._function, self._what = function, what
+        self._digest = cache.digest("native", *sources)  # now, before the files can be replaced
         self._lock = threading.Lock()
         self._native: Any = None
 
@@ -84,9 +85,12 @@ class EntryPoint:
         with self._lock:
             if self._native is None:
                 function = self._function
-                function.__qualname__ = f"{function.__name__}_{_digest('native', *self._sources)}"
-                with event.install_listener("numba:run_pass", _Announcement(self._what)):
-                    self._native = numba.cfunc("int64(int64)", cache=True, **_OPTIONS)(function)
+                function.__qualname__ = cache.name_for(function, self._digest)
+                with (
+                    cache.turn_to_compile(function, self._what) as cached,
+                    event.install_listener("numba:run_pass", _Announcement(self._what, cached)),
+                ):
+                    self._native = numba.cfunc("int64(int64)", cache=cached, **_OPTIONS)(function)
         return self._native
 
     @property
@@ -100,15 +104,6 @@ class EntryPoint:
 
 def entry_point(what: str, *sources: str) -> Callable[[Callable[[int], int]], EntryPoint]:
     return lambda function: EntryPoint(function, what, sources)
-
-
-def _digest(*sources: str) -> str:
-    digest = hashlib.sha256()
-    for source in sources:
-        path = _PACKAGE / source
-        for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def emitted(emit: Callable[..., Any]) -> Callable[..., int]:
