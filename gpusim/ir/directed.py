@@ -17,6 +17,7 @@ def _wide_error(a: Array, b: Array, c: Array, nearest: Array) -> Array:
     scale = np.where(is_tiny, 2.0**700, np.where(is_huge, 2.0**-4, one))
     a_is_scaled = (np.fabs(a) < np.fabs(b)) ^ (scale < 1.0)
     x, y, z = np.where(a_is_scaled, a, b) * scale, np.where(a_is_scaled, b, a), c * scale
+    z = np.where(z == 0.0, c, z)  # too small to scale, and only its sign matters
     product, rounded = x * y, fused_multiply_add(x, y, z)
     small, least = two_sum(z, fused_multiply_add(x, y, -product))
     large, rest = two_sum(product, small)
