@@ -175,7 +175,7 @@ def crosscheck(
     if as_json:
         _print_json({"ok": ok, "launches": [each.as_dict() for each in results]})
     else:
-        print(printable("\n".join(checks.report(results))))
+        print(printable("\n".join(checks.report(request, results))))
     raise typer.Exit(0 if ok else FINDING)
 
 

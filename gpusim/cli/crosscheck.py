@@ -49,18 +49,11 @@ class Request:
         return Path(self.target) if self.target and is_script else None
 
 
-def _trial(recipe: Recipe, on_card: bool) -> Trial | None:
-    """None if the settings were derived, and the entry refuses them or its vectors do not fit."""
-    try:
-        case = recipe.case()
-        launcher = case.kernel[case.grid, case.block]
-        job, function = launcher.prepare(case.args, {}, recipe.machine, MAX_STEPS)
-        return Trial(launcher, job, function, check=on_card, timing=on_card)
-    except (LaunchError, CompileError, KernelError) as error:
-        kinds = {finding.kind for finding in getattr(error, "findings", ())}
-        if recipe.derived and kinds <= {"misaligned", "out-of-bounds"}:
-            return None
-        raise
+def _trial(recipe: Recipe, on_card: bool) -> Trial:
+    case = recipe.case()
+    launcher = case.kernel[case.grid, case.block]
+    job, function = launcher.prepare(case.args, {}, recipe.machine, MAX_STEPS)
+    return Trial(launcher, job, function, check=on_card, timing=on_card)
 
 
 def _on_card(trial: Trial, source: dict[str, Any], keep: int, aside: Path | None) -> Crosscheck:
@@ -73,8 +66,15 @@ def _on_card(trial: Trial, source: dict[str, Any], keep: int, aside: Path | None
 
 
 def _check_recipe(recipe: Recipe, keep: int, aside: Path | None) -> Crosscheck | None:
-    trial = _trial(recipe, on_card=True)
-    return _on_card(trial, recipe.source, keep, aside) if trial else None
+    """None if the settings were derived, and the entry refuses them or its vectors do not fit."""
+    try:
+        trial = _trial(recipe, on_card=True)
+    except (LaunchError, CompileError, KernelError) as error:
+        kinds = {finding.kind for finding in getattr(error, "findings", ())}
+        if recipe.derived and kinds <= {"misaligned", "out-of-bounds"}:
+            return None
+        raise
+    return _on_card(trial, recipe.source, keep, aside)
 
 
 def _share_card(lock: Any) -> None:
@@ -181,20 +181,13 @@ def replay(request: Request, file: Path) -> list[Crosscheck]:
         raise LaunchError("a recording has its own settings; leave out --set")
     wanted = request.target and catalog.find(request.target).name
     machine = load_machine(request.machine) if request.machine else None
-    return [
-        trial.against(reading)
-        for reading in recorded
-        if wanted in (None, reading.source["entry"])
-        if machine is None or machine.name == reading.machine
-        for recipe in [
-            Recipe(
-                reading.source["entry"],
-                machine or load_machine(reading.machine),
-                reading.source["settings"],
-            )
-        ]
-        if (trial := _trial(recipe, on_card=False))
-    ]
+    results = []
+    for reading in recorded:
+        entry, settings = reading.source["entry"], reading.source["settings"]
+        if wanted in (None, entry) and (machine is None or machine.name == reading.machine):
+            recipe = Recipe(entry, machine or load_machine(reading.machine), settings)
+            results.append(_trial(recipe, on_card=False).against(reading))
+    return results
 
 
 def _label(checked: Crosscheck) -> str:
@@ -216,11 +209,15 @@ def _line(checked: Crosscheck) -> str:
     return f"ok  {checked.reading.machine:<7} {_label(checked)}: {', '.join(parts)}"
 
 
-def report(results: list[Crosscheck]) -> Iterator[str]:
+def report(request: Request, results: list[Crosscheck]) -> Iterator[str]:
     in_full = len(results) <= _FULL_REPORTS
     for each in results:
         yield f"{_label(each)}\n{each}\n" if in_full or not each.ok else _line(each)
     yield from _summary(results)
+    checked = {each.reading.source.get("entry") for each in results}
+    missed = [name for name in catalog.ENTRIES if name not in checked]
+    if missed and not request.target:
+        yield f"Skipped, with no launch here: {', '.join(missed)}."
 
 
 def _summary(results: list[Crosscheck]) -> Iterator[str]:

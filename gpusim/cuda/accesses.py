@@ -56,11 +56,12 @@ def matrices(access: Access, operands: Operands) -> str:
 
 
 def copy_async(load: Access, store: Access, operands: Operands, may_skip: bool) -> str:
-    """The data are the shared address and, if `may_skip`, whether to read the source."""
-    copy = (
-        f"cp.async.{'cg' if load.size == 16 else 'ca'}.shared.global "
-        f"[{operands.data[0]}+{store.offset}], {operands.address}, {load.size}"
-    )
+    """The data are the shared address and, if `may_skip`, whether to read the source.
+
+    It goes through L1, as the simulator's does. `.cg` is no faster, and is counted differently.
+    """
+    target = f"[{operands.data[0]}+{store.offset}]"
+    copy = f"cp.async.ca.shared.global {target}, {operands.address}, {load.size}"
     if may_skip:
         return f"not.pred p0, {operands.data[1]}; " + operands.predicated(f"{copy}, p0;")
     return operands.predicated(f"{copy};")

@@ -3,8 +3,8 @@
 Each lane has a variable that names its next block, and the warp passes the blocks in order. The
 threads that want a nest take a ballot and branch into it; the rest wait at the next ballot. So
 every mask comes from the source's structure, and none from how the card happened to schedule.
-Where a thread is in a block that one of its lanes does not want, that lane is predicated off. A
-block that is uniform needs neither ballot nor predicates.
+The whole warp goes through loops and barriers, and a lane that does not want the block that its
+thread is in is predicated off. A uniform block needs neither ballot nor predicates.
 
 A lane that spins in a polling loop gives way instead: the warp goes on to the end, and then
 passes all the blocks again.
@@ -46,12 +46,6 @@ class _Nest:
     after: Any = None  # the LLVM block where they go
 
 
-@dataclass
-class _Loop:
-    top: Any
-    threads: Register  # a variable: those in this trip
-
-
 class KernelWriter:
     """`parameters` are 64-bit words. The last is the address of a flag that says "gave up"."""
 
@@ -69,7 +63,7 @@ class KernelWriter:
         self.variables: dict[Value, Parts] = {}
         self.next_block = [ptx.variable(WORD) for _ in range(shape.parts)]
         self.nests: list[_Nest] = []
-        self.loops: dict[int, _Loop] = {}
+        self.loops: dict[int, Any] = {}  # the LLVM block at the top of each open one
         # The threads that reach the code being written, and where their lanes may be bound.
         self.threads: Register = WHOLE_WARP
         self.bound = {0}
@@ -172,21 +166,15 @@ class KernelWriter:
             self.builder.position_at_end(nest.after)
 
     def _open_loop(self, header: int) -> None:
-        variable = self.ptx.variable(WORD)
-        self.builder.store(self.threads, variable)
-        self.loops[header] = _Loop(self._begin("loop"), variable)
-        if not self.plan.needs_whole_warp(header) and header not in self.uniform:
-            self.threads = self.builder.load(variable)
-        if self._carries_idle_lanes(header):
+        self.loops[header] = self._begin("loop")
+        if header not in self.uniform:
             self.bound.add(_ELSEWHERE)
 
     def _close_loop(self, header: int) -> None:
-        loop, again = self.loops.pop(header), self._either(self._at(header))
-        if header not in self.uniform and self.plan.needs_whole_warp(header):
-            again = self.ptx.any(again, self.threads)
-        elif header not in self.uniform:
-            self.builder.store(self.ptx.ballot(again, self.threads), loop.threads)
-        self._repeat_if(again, loop.top)
+        again = self._either(self._at(header))
+        if header not in self.uniform:
+            again = self.ptx.any(again, WHOLE_WARP)
+        self._repeat_if(again, self.loops.pop(header))
         self.bound.discard(header)
 
     def _write_block(self, position: int) -> None:

@@ -87,6 +87,9 @@ class Writer:
             return [lanes.permute(*args)]
         if op == "vote":
             return [lanes.vote(instr.detail, *args)]
+        in_lockstep = self.shape.parts > 1 and isinstance(instr.detail, Access)
+        if in_lockstep or instr in self.plan.mergeable:
+            self.ptx.reconverge(lanes.threads)  # next to free, and no access crosses it
         if op == "barrier":
             self.ptx.act("barrier.sync 0;", [])
         elif op == "sync_warp":
@@ -112,8 +115,6 @@ class Writer:
         if op == "undefined":
             return [register_type(instr.results[0].dtype)(0)]
         if op in ("load", "store"):
-            if instr in self.plan.mergeable:
-                self.ptx.reconverge(lanes.threads)  # costs nothing, and no access crosses it
             address, guard, *data = args
             guard = self.ptx.both(active, guard)
             operands = Operands(instr.detail, len(instr.results), guard is not ALWAYS, len(data))

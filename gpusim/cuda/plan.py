@@ -82,8 +82,11 @@ class Plan:
         self.nest_ends = list(range(self.done)) if polling else self._nest_ends()
         self.last_use = {value: at for at, block in enumerate(graph) for value in _uses(block)}
         self.instructions: list[Instr] = [instr for block in graph for instr in block.instrs]
-        barriers = (any(instr.op == "barrier" for instr in block.instrs) for block in graph)
-        self._barriers_before = [0, *accumulate(barriers)]
+        needing = (
+            index in self.loop_ends or any(instr.op == "barrier" for instr in block.instrs)
+            for index, block in enumerate(graph)
+        )
+        self._needing_before = [0, *accumulate(needing)]
 
     def _nest_ends(self) -> list[int]:
         entered_from: dict[int, int] = {}
@@ -140,10 +143,11 @@ class Plan:
     def needs_whole_warp(self, first: int) -> bool:
         """Whether threads with no lane in this nest must go through it too, switched off.
 
-        A barrier would wait for them for ever, and any lane may be the one that ends a wait.
+        A barrier would wait for them for ever. During a loop the card lets them go on ahead, and
+        then does not join them again. And any lane may be the one that ends a wait.
         """
-        barriers = self._barriers_before
-        return bool(self.polling) or barriers[self.nest_ends[first] + 1] > barriers[first]
+        before = self._needing_before
+        return bool(self.polling) or before[self.nest_ends[first] + 1] > before[first]
 
     def outlives_nest(self, value: Value, position: int) -> bool:
         return self.last_use.get(value, position) > self.nest_ends[position]
