@@ -15,16 +15,14 @@ from viz import memory, sources
 from viz.sources import UNITS, Source, cost
 from viz.style import GREEN, INK, PURPLE, Plot, label, new_plot, text
 
+_INSTRUCTIONS = "warp instructions"
 _SIDES = (PURPLE, GREEN)
 
 
 def _waste(step: Step) -> tuple[int, float]:
     """Of its line over the whole launch, and then of itself."""
-    access, lines = step.access, step.header.summary["lines"]
-    assert access is not None
-    own = [cost(e, access.space) for e in lines if (e["file"], e["line"]) == step.frame[:2]]
-    total = sum(actual - ideal for actual, ideal in own) * (access.cost > access.ideal)
-    return total, access.cost / access.ideal
+    assert step.access is not None
+    return sources.waste_of_line(step), step.access.cost / step.access.ideal
 
 
 def _worst_step(source: Source, **place: Any) -> Step:
@@ -89,7 +87,7 @@ def _figures(summary: dict[str, Any]) -> dict[str, int]:
     return {
         "cycles": summary["cycles"] or 0,
         **costs,
-        "warp instructions": counters["instructions"],
+        _INSTRUCTIONS: counters["instructions"],
     }
 
 
@@ -98,7 +96,9 @@ def _finding(figures: dict[str, list[int]], names: list[str]) -> str:
     if not differing:
         return f"{names[0]} and {names[1]} cost the same"
     ratios = {name: min(pair) / max(pair) for name, pair in differing.items()}
-    ranked = sorted(ratios, key=lambda name: (name != "cycles", ratios[name]))[:2]
+    ranked = sorted(
+        ratios, key=lambda name: (name != "cycles", name == _INSTRUCTIONS, ratios[name])
+    )[:2]
     best = int(differing[ranked[0]][1] < differing[ranked[0]][0])
     parts = []
     for name in ranked:

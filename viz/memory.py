@@ -212,6 +212,8 @@ def plot_access(step: Step) -> Plot:
     drawn = picture(step)
     line, place = sources.notes(step)
     notes = [f"{line}   ({place})", drawn.remark]
+    if step.access and step.access.cost == step.access.ideal and sources.waste_of_line(step):
+        notes.append("Other accesses of this line do waste: try another tensor, warp or block.")
     plot = new_plot(drawn.finding, notes, WIDTH, drawn.height, drawn.legend)
     drawn.draw(plot.add_subplot(), 7)
     return plot

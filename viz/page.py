@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import html
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import resources
@@ -25,7 +26,7 @@ from viz.totals import efficiency
 from viz.warps import timeline
 
 MOST_PLOTTED_LINES = 40
-_CONTEXT = 4  # lines around those that have a cost
+_CONTEXT = 12  # lines around those that have a cost, as far as a blank one
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _COLUMNS = ("line", "instructions", "sectors", "wavefronts", "stalls", "source")
 
@@ -127,13 +128,18 @@ class _Page:
             if words
         )
 
-    def plots(self, place: Place) -> Iterator[tuple[str, Html]]:
+    def plots(self, place: Place) -> Iterator[Html]:
+        """Each folded away, but for those that show the worst line's waste."""
         if place not in self.drawable[:MOST_PLOTTED_LINES]:
             return
+        figures = []
         for space in UNITS:
-            if step := self.trace.worst_access(space, line=place):
-                yield from _figure(plot_access, step)
-        yield from _figure(lane_flow, self.trace, place)
+            if (step := self.trace.worst_access(space, line=place)) and step.access:
+                is_open = place == self.drawable[0] and step.access.cost > step.access.ideal
+                figures += [(*each, is_open) for each in _figure(plot_access, step)]
+        figures += [(*each, False) for each in _figure(lane_flow, self.trace, place)]
+        for finding, image, is_open in figures:
+            yield tag("details", tag("summary", finding), image, open=is_open)
 
     def rows(self, place: Place) -> Iterator[Html]:
         line, lines = self.lines.get(place, {}), self.header.sources.get(place[0], [])
@@ -173,11 +179,7 @@ class _Page:
             class_="faulty" * (place in self.faults),
         )
         extras = [tag("p", words, class_="finding") for words in self.faults.get(place, ())]
-        is_worst = bool(line and _waste(line)) and place == self.drawable[0]
-        extras += [
-            tag("details", tag("summary", finding), image, open=is_worst)
-            for finding, image in self.plots(place)
-        ]
+        extras += self.plots(place)
         if extras:
             yield tag(
                 "tr", tag("td"), tag("td", *extras, colspan=len(_COLUMNS) - 1, class_="extras")
@@ -185,8 +187,12 @@ class _Page:
 
     def listing(self, file: str) -> Iterator[Html]:
         numbers = {number for name, number in (*self.lines, *self.faults) if name == file}
-        last = len(self.header.sources.get(file, ()))
-        near = {n + d for n in numbers for d in range(-_CONTEXT, _CONTEXT + 1) if 0 < n + d <= last}
+        lines, near = self.header.sources.get(file, []), set()
+        for number, direction in itertools.product(numbers, (-1, 1)):
+            for other in range(number, number + direction * _CONTEXT, direction):
+                if not 0 < other <= len(lines) or not lines[other - 1].strip():
+                    break
+                near.add(other)
         rows, shown = [], sorted(numbers | near)
         for before, number in zip([shown[0] - 1, *shown], shown, strict=False):
             rows += [tag("tr", tag("td", "...", class_="quiet"))] * (number > before + 1)

@@ -41,6 +41,13 @@ def cost(counters: dict[str, Any], space: str) -> tuple[int, int]:
     return actual, ideal
 
 
+def waste_of_line(step: Step) -> int:
+    """Over the whole launch, in the memory that an access is to."""
+    lines = (e for e in step.header.summary["lines"] if (e["file"], e["line"]) == step.frame[:2])
+    costs = (cost(line, step.instruction.space) for line in lines)
+    return sum(actual - ideal for actual, ideal in costs)
+
+
 def describe(**place: Any) -> str:
     return "".join(f", {name} {value}" for name, value in place.items() if value is not None)
 

@@ -145,7 +145,7 @@ def load(wish: Wish) -> Subject:
     faults, block = first.header.faults, wish.block
     if block is None and first.header.full:
         # One block has more room alone. An endless one has no end to reach.
-        is_endless = any(fault.kind in ("step-limit", "deadlock") for fault in faults)
+        is_endless = any(fault.is_endless for fault in faults)
         block = None if is_endless else faults[0].block if faults else 0
     if block is not None:
         subject.trace = launch.again(first, block)

@@ -69,7 +69,9 @@ class Recording:
         if self.recorder.stopped or engine.next_block <= blocks[-1]:
             return self.recorder.stopped
         slots = engine.slots.rows[: engine.slots_used]
-        return not np.isin(slots["block"][slots["occupied"] != 0], blocks).any()
+        if not np.isin(slots["block"][slots["occupied"] != 0], blocks).any():
+            engine.record_entry = 0
+        return not engine.record_entry
 
     def fault(self, status: int) -> None:
         self.faulted = not self.poll()
@@ -81,10 +83,8 @@ class Recording:
         buffers = [array_buffer(self.instance, index) for index in range(len(job.arrays))]
         # A loop that was traced again has allocated again, in the same place.
         for tensor in {t.start: t for t in job.tensors if t.space == "shared"}.values():
-            name, address = (
-                tensor.name.replace("a shared tensor", "shared"),
-                shared.START + tensor.start,
-            )
+            name = tensor.name.replace("a shared tensor", "shared")
+            address = shared.START + tensor.start
             buffers.append(Buffer.of(name, "shared", tensor.dtype, address, tensor.layout))
         seen: Counter[str] = Counter()
         for index, buffer in enumerate(buffers):

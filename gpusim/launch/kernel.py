@@ -209,7 +209,10 @@ class TracedKernel(Kernel):
     ) -> Noted | None:
         bound = arguments.bind(self.name, self.signature, args, keywords)
         geometry = (job.machine, job.grid, job.block)
-        traced = trace(self.code, bound, self.constants, *geometry, NotingTracer)
+        try:
+            traced = trace(self.code, bound, self.constants, *geometry, NotingTracer)
+        except CompileError:  # its Python used something up the first time
+            return None
         return recording.noted(traced, function)
 
 

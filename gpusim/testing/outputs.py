@@ -62,8 +62,9 @@ def describe(array: NDArray[Any]) -> dict[str, Any]:
     pinned = {"dtype": array.dtype.name, "shape": str(array.shape), "values": rows}
     if len(flat) > WHOLE:
         pinned["parts"] = [
-            "{}: {} {} {:x} {:x}".format(start, *spell(part[:1]), digest(_bits(part)), *_sums(part))
+            f"{start}: {spell(part[:1])[0]} {digest(_bits(part))} {total:x} {weighted:x}"
             for start, part in _parts(flat)
+            for total, weighted in [_sums(part)]
         ]
     return pinned
 

@@ -214,6 +214,5 @@ class Recorder:
         """The log, and how many of its rows were executed. A fault leaves the last ones undone."""
         capture, rows = self.capture, self._rows.rows
         capture.engine.record_entry = 0
-        rows.resize(capture.row_count, refcheck=False)
         self._words.resize((capture.line_count, self._words.shape[1]), refcheck=False)
-        return Log(rows.view(ROW), self._words), capture.pending
+        return Log(rows[: capture.row_count].view(ROW).copy(), self._words), capture.pending

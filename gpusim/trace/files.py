@@ -60,7 +60,8 @@ def _header(data: dict[str, Any]) -> Header:
     parts = {"shared": Shared(**data["shared"]), "memory": Memory(**data["memory"])}
     tuples = {name: tuple(data[name]) for name in ("grid", "block", "stall_reasons")}
     values: dict[str, Any] = {**data, **made, **parts, **tuples}
-    return Header(**values | {"buffers": buffers, "stacks": stacks})
+    values.update(buffers=buffers, stacks=stacks)
+    return Header(**values)
 
 
 def _require(holds: Any, what: str) -> None:

@@ -191,6 +191,10 @@ class Fault(NamedTuple):
     tensor: str | None
     element: tuple[int, ...] | None
 
+    @property
+    def is_endless(self) -> bool:
+        return self.kind in ("step-limit", "deadlock")
+
 
 class Form(NamedTuple):
     """How to show a variable. `parts` are other forms, or for a "value" the number of its watch."""

@@ -84,7 +84,7 @@ class Stop(AtLine):
         """A variable in every lane of the warp, from the innermost function that has it."""
         scopes = [self.scope(depth) for depth in range(len(self.stack), 0, -1)]
         if scopes[0] is None:
-            raise TraceError("this kernel came as PTX, which has no variables")
+            raise TraceError("no variables: the kernel is PTX, or traced differently a second time")
         holder = next((scope for scope in scopes if scope and name in scope), scopes[0])
         return holder.across(name)
 
@@ -179,7 +179,7 @@ class History(Lazy[ThreadStep]):
         pcs = replay.rows["pc"][rows].astype(np.int64)
 
         def noted(*kinds: str) -> Bools:
-            return np.array([note.kind in kinds for note in header.notes], np.bool_).take(pcs)
+            return np.asarray(np.array([note.kind in kinds for note in header.notes])[pcs])
 
         lines = np.flatnonzero(noted("line", "end"))
         stacks = np.array([note.first for note in header.notes])[pcs[lines]]

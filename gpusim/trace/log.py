@@ -52,13 +52,13 @@ class Log:
     def lines(self, rows: Any, first: int, count: int) -> NDArray[np.uint32]:
         """Some operands of each row: an array of (rows, count, lanes)."""
         starts = np.asarray(self.rows["start"][rows], np.int64)
-        return self.words[starts[..., None] + np.arange(first, first + count)]
+        return self.words.take(starts[..., None] + np.arange(first, first + count), axis=0)
 
     def active(self, rows: Any) -> Bools:
         return lanes_of(self.rows["mask"][rows], self.width)
 
     def with_lane(self, rows: Indices, lane: int) -> Indices:
-        return rows[self.rows["mask"][rows] >> np.uint64(lane) & np.uint64(1) != 0]
+        return rows.compress(self.rows["mask"][rows] >> np.uint64(lane) & np.uint64(1) != 0)
 
 
 def grouped(keys: NDArray[Any]) -> dict[int, Indices]:

@@ -99,6 +99,19 @@ def test_a_failed_launch_opens_at_the_fault_also_when_saved(gpusim, script, tmp_
     assert answers(gpusim("step", tmp_path / "t-2.trace")[1]) == [greeting]
 
 
+def test_a_fault_beyond_the_trace_says_so():
+    @gs.kernel
+    def late(x):
+        total = np.int32(0)
+        for trip in gs.loop(200_000):
+            total |= trip
+        x[total] = 1
+
+    with pytest.raises(gs.KernelError) as caught:
+        late[1, 32](np.zeros(4, np.int32))
+    assert "The trace stops here" in Session(Subject(caught.value.run.trace)).greeting
+
+
 def test_bad_targets(gpusim, script):
     for arguments, words in [
         ((script, "--launch", 3, "--", 128), "made 2 launches, so there is no launch 3"),
@@ -114,7 +127,7 @@ def test_bad_targets(gpusim, script):
 def test_into_over_and_out(session):
     assert source(session, "n 5") == "value = doubled(value)"
     assert source(session, "n") == "tile[t] = value"
-    assert source(session, "rs") == "return twice"
+    assert source(session, "rs").startswith("return twice")
     assert (session.execute("p twice"), source(session, "up")) == ("402", "value = doubled(value)")
     assert session.execute("p value") == "201"
     assert source(session, "down", "rr", "s") == "twice = number + number"
@@ -130,6 +143,19 @@ def test_a_primitive_is_stepped_over_unless_it_is_stepped_into():
             files.add(session.frame.file)
     assert all("catalog" in file for file in over)
     assert any(file.endswith("reduce.py") for file in into - over)
+
+
+def test_a_break_inside_a_long_statement_is_at_its_start():
+    @gs.kernel
+    def spread_out(x):
+        x[0] = max(
+            x[1],
+            x[2],
+        )
+
+    session = open_on(spread_out[1, 1](np.zeros(3), record=True))
+    source(session, f"b {line_in(spread_out, 'x[2]')}", "c")
+    assert session.execute("rc").startswith("Breakpoint 1")
 
 
 def test_by_instruction(session):

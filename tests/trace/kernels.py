@@ -36,7 +36,7 @@ def strided(x, y, stride, shift):
 @gs.device
 def doubled(number):
     twice = number + number
-    return twice
+    return twice  # noqa: RET504
 
 
 @gs.kernel

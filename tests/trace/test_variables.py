@@ -1,3 +1,4 @@
+import queue
 import sys
 
 import ml_dtypes
@@ -71,7 +72,9 @@ def test_a_variable_in_every_lane(machine):
     lanes = np.arange(machine.warp_size)
     store = trace.accesses("shared", line=line_in(reverse, "tile[t] ="))[0]
     assert (store.variable("value") == (164 + lanes) * (1 + lanes % 2)).all()
-    inner = next(stop for stop in trace.thread(1, 1).stops if stop.source == "return twice")
+    inner = next(
+        stop for stop in trace.thread(1, 1).stops if stop.source.startswith("return twice")
+    )
     assert (inner.mask == lanes % 2).all()
     assert dict(inner.variables) == {"number": 165, "twice": 330}
     assert inner.variable("twice")[:4].tolist() == [None, 330, None, 334]
@@ -84,12 +87,11 @@ def test_what_the_passes_drop_is_still_there():
     @gs.kernel
     def wasteful(x, scale):
         t = gs.thread_idx.x
-        unused = x[t].astype(np.float64) * scale + 0.5
-        half = x[t].astype(ml_dtypes.bfloat16)
+        unused = x[t].astype(np.float64) * scale + 0.5  # noqa: F841
+        half = x[t].astype(ml_dtypes.bfloat16)  # noqa: F841
         held = gs.registers((2, 2), np.int32)
         held[1, 0] = t
-        things = {"pair": (t, 3), "name": "text"}
-        return None if things and half is not unused else None
+        things = {"pair": (t, 3), "name": "text"}  # noqa: F841
 
     trace = wasteful[1, 32](np.arange(32, dtype=np.float32), 3, record=True).trace
     variables = trace.thread(0, 5).stops[-1].variables
@@ -111,6 +113,20 @@ def test_a_primitive_has_lines_and_its_tile_has_values():
     assert "load_tile" in {stop.stack[-1].function for stop in stops}
     assert {stop.file for stop in stops} == {__file__}
     assert stops[-1].variables["tile"].thread_buffer == [6, 7]
+
+
+def test_a_kernel_that_traces_differently_each_time_has_no_variables():
+    amounts = queue.SimpleQueue()
+
+    @gs.kernel
+    def adds(x):
+        x[0] = amounts.get_nowait()
+
+    for supply in ([1], [1, 2]):
+        for amount in supply:
+            amounts.put(amount)
+        trace = adds[1, 1](np.zeros(1, np.int32), record=True).trace
+        assert (trace.last_writer("x", 0).value, trace.has_variables) == (1, False)
 
 
 def test_a_lock_replays_with_what_each_thread_saw():

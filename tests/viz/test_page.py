@@ -65,7 +65,7 @@ def test_costs_and_each_lines_plots(browser, tmp_path):
     assert row.text.endswith("dst[x + ty + j, y + tx] = tile[tx, ty + j]")
     details = browser.find_elements(By.TAG_NAME, "details")
     images = [each.find_element(By.TAG_NAME, "img") for each in details]
-    assert [image.is_displayed() for image in images] == [False, False, True, True]
+    assert [image.is_displayed() for image in images] == [False, False, False, True]
     assert details[3].text == "32-way bank conflict: lanes 0-31 meet in bank 0"
     details[0].find_element(By.TAG_NAME, "summary").click()
     assert images[0].is_displayed()

@@ -89,29 +89,26 @@ class Breakpoint:
 
 def _line(where: str, cursor: Cursor, current: Frame) -> tuple[str, int]:
     """`12`, `file.py:12` or a function. A line with no code stands for the next that has some."""
-    frames = {frame for stack in cursor.trace.header.stacks for frame in stack}
+    header = cursor.trace.header
+    frames = {frame for stack in header.stacks for frame in stack}
+    starts = {header.stacks[note.first][-1] for note in header.notes if note.kind == "line"}
+    starts = starts or frames
     name, _, number = where.rpartition(":")
     if not number.isdecimal():
-        found = sorted(frame[:2] for frame in frames if frame.function == where)
-        starts = {stack[-1][:2] for stack in _begun(cursor)}
+        found = [frame for frame in starts if frame.function == where]
         if not found:
             raise TraceError(f"this kernel runs no function {where}; give a line, or file:line")
-        return next((place for place in found if place in starts), found[0])
-    files = (
-        {f.file for f in frames if Path(f.file).match(name) or f.file == name}
-        if name
-        else {current.file}
-    )
-    found = sorted(
-        frame[:2] for frame in frames if frame.file in files and frame.line >= int(number)
-    )
-    if not found:
+        return min(found)[:2]
+    files = {f.file for f in frames if Path(f.file).match(name)} if name else {current.file}
+    # The rest of a statement of several lines stands for its first.
+    functions = {f.function for f in frames if f.file in files and f.line == int(number)}
+    earlier = [
+        f for f in starts if f.file in files and f.function in functions and f.line <= int(number)
+    ]
+    later = [f for f in starts if f.file in files and f.line >= int(number)]
+    if not earlier and not later:
         raise TraceError(f"this kernel has no code at or after line {where}")
-    return found[0]
-
-
-def _begun(cursor: Cursor) -> list[tuple[Frame, ...]]:
-    return [cursor.trace.header.stacks[each] for each in np.unique(cursor.history.stops.stacks)]
+    return (max(earlier) if earlier else min(later))[:2]
 
 
 def on_element(text: str, cursor: Cursor, up: int, on_reads: bool = False) -> Breakpoint:

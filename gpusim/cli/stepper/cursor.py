@@ -150,6 +150,8 @@ class Cursor:
         if len(history) and history[-1].step.faulted:
             return self.end(1)
         events = np.flatnonzero(self.timeline.stacks == fault.stack)
+        if trace.header.full:
+            return self.at(events[-1]) if fault.is_endless and len(events) else self.end(1)
         rows = history.rows[history.stacks == fault.stack]
         accesses = trace.where(lambda op: op.space, rows)
         for row in accesses[:_MOST_TRIED].tolist():

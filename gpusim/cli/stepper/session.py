@@ -206,6 +206,8 @@ class Session:
         fault = faults[index]
         there = Cursor(self._timeline(fault.block, fault.thread), 0).at_fault(fault)
         news = f"Fault {index + 1} of {len(faults)}, {fault.kind}: {fault.message}"
+        if there.trace.header.full and not fault.is_endless:
+            news += f"\nThe trace stops here, at its limit of {len(there.trace):,} instructions."
         return self._arrive(there, news, views.who(there))
 
     def _add(self, breakpoint: Breakpoint) -> str:
