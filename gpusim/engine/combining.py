@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from gpusim.engine import rows
 from gpusim.engine.state import (
     BITS_AND,
@@ -20,7 +18,7 @@ from gpusim.engine.state import (
     words_at,
     write_address,
 )
-from gpusim.native.jit import compiled, inlined, lowest_bit
+from gpusim.native.jit import as_int, compiled, inlined, lowest_bit
 
 COMBINATIONS = {
     "count": COUNT,
@@ -53,7 +51,7 @@ def _for_lane(mode: int, values: int, lane: int, members: int) -> int:
     total = 0xFFFFFFFF if mode in (LEAST, BITS_AND) else 0
     while members:
         other = lowest_bit(members)
-        word = np.int64(words[other])
+        word = as_int(words[other])
         total = _join(mode, total, (word == words[lane]) << other if mode == MATCH else word)
         members &= members - 1
     return total
@@ -66,7 +64,7 @@ def combine(engine: Engine, code: Code) -> None:
     while chunks:
         chunk = lowest_bit(chunks)
         chunks &= chunks - 1
-        active, row = np.int64(engine.mask[chunk]), write_address(engine, code, 0, chunk)
+        active, row = as_int(engine.mask[chunk]), write_address(engine, code, 0, chunk)
         if code.mode == COUNT:
             rows.fill(row, count, active)
             continue

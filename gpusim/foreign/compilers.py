@@ -68,7 +68,15 @@ def _with_nvcc(request: Request) -> str:
         unit.write_bytes(
             os.fsencode(f'{request.macros}#include "{request.source}"\n{"".join(uses)}')
         )
-        command = [nvcc, "-ptx", "--expt-relaxed-constexpr", *request.flags, unit, "-o", output]
+        command = [
+            nvcc,
+            "-ptx",
+            "--expt-relaxed-constexpr",
+            *request.flags,
+            str(unit),
+            "-o",
+            str(output),
+        ]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode or not output.exists():
             raise request.failure("nvcc", done.stderr + done.stdout)

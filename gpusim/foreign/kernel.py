@@ -159,10 +159,13 @@ class PtxKernel(ForeignKernel):
         variables = self.entry.variables
         translated, program, tensors = self.compiled(Shape(block, dynamic, tuple(given), variables))
         machine.occupancy(math.prod(block), 0, program.shared_bytes)
-        hosts = [*(each.data for each in variables), *(uses[0][2] for uses in distinct.values())]
+        hosts: list[Any] = [
+            *(each.data for each in variables),
+            *(uses[0][2] for uses in distinct.values()),
+        ]
         hosts += [words] * translated.takes_parameters
         arrays = [
-            GlobalArray(r.name, host, r.start.index, r.number in translated.written, r.number)
+            GlobalArray(r.name, host, r.parameter, r.number in translated.written, r.number)
             for r, host in zip(translated.regions, hosts, strict=False)
         ]
         for each in arrays:

@@ -46,22 +46,26 @@ def _nothing(*_: Any, **__: Any) -> None:
     pass
 
 
+def _milliseconds(start: int, end: int) -> float:
+    return (end - start) / 1e6
+
+
 class Stream(driver.Stream):  # type: ignore[misc, name-defined]
     def add_callback(self, callback: Callable[[Any, int, Any], None], arg: Any = None) -> None:
         callback(self, 0, arg)
 
 
 class Event:
-    """Its time is that of the simulated launches so far."""
+    """Its handle is the nanoseconds of all the launches before it was recorded."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.handle, self.milliseconds = context, self, 0.0
+        self.context, self.handle = context, 0
 
     def record(self, stream: Any = 0) -> None:
-        self.milliseconds = self.context.milliseconds
+        self.handle = self.context.nanoseconds
 
     def elapsed_time(self, later: Event) -> float:
-        return later.milliseconds - self.milliseconds
+        return _milliseconds(self.handle, later.handle)
 
     def query(self) -> bool:
         return True
@@ -125,7 +129,7 @@ class Device:
 
 class Context:
     def __init__(self) -> None:
-        self.device, self.milliseconds = Device(self), 0.0
+        self.device, self.nanoseconds = Device(self), 0
         self.deallocations: list[Any] = []
         self.allocations: weakref.WeakValueDictionary[int, NDArray[np.uint8]]
         self.allocations = weakref.WeakValueDictionary()
@@ -139,7 +143,8 @@ class Context:
         return self._own(driver.MemoryPointer, np.zeros(size, np.uint8))
 
     def memallocmanaged(self, size: int, *_: Any, **__: Any) -> Any:
-        return self._own(driver.ManagedMemory, np.zeros(size, np.uint8))
+        memory = self._own(driver.ManagedMemory, np.zeros(size, np.uint8))
+        return driver.ManagedOwnedPointer(memory)
 
     memhostalloc = memallocmanaged
 
@@ -234,7 +239,9 @@ def present() -> Iterator[None]:
         **{f"cuMemcpy{way}{when}": _copy for way, when in ways},
         **dict.fromkeys(("cuMemsetD8", "cuMemsetD8Async"), _fill),
         **dict.fromkeys(("cuStreamSynchronize", "cuProfilerStart", "cuProfilerStop"), _nothing),
-        "cuEventElapsedTime": Event.elapsed_time,
+        "get_device": lambda number=0: _context(number).device,
+        "get_device_count": lambda: 1,
+        "cuEventElapsedTime": _milliseconds,
         "get_version": nvrtc._get_nvrtc_version,
     }
     runtime = {"get_or_create_context": _context, "ensure_context": nullcontext, "reset": _nothing}

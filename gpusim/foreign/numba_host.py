@@ -14,7 +14,7 @@ from gpusim.cuda import toolkit
 from gpusim.errors import NoDeviceError
 from gpusim.foreign import numba_device
 from gpusim.foreign.numba_device import CONTEXT, replaced
-from gpusim.foreign.numba_kernel import NumbaKernel, Overload, dispatcher, loaded
+from gpusim.foreign.numba_kernel import NumbaKernel, Overload, dispatcher, loaded, record_as_array
 from gpusim.launch.kernel import machine_for
 from gpusim.ptx.regions import Shape
 
@@ -35,7 +35,7 @@ class _Launch(NumbaKernel):
     def place(self, value: Any) -> Any:
         host = super().place(value)
         if isinstance(host, np.void):
-            host = np.ndarray((), host.dtype, host)
+            host = record_as_array(host)
         if not isinstance(host, np.ndarray) or hasattr(host, "gpu_data"):
             return host
         copy = host.copy(order="K")
@@ -76,7 +76,7 @@ def attached(check: bool, timing: bool) -> Iterator[None]:
         run = kernel[grid, block](*args, shared_bytes=sharedmem, check=check, timing=timing)
         for host, copy in kernel.copies:
             host[...] = copy
-        CONTEXT.milliseconds += (run.cycles or 0) / run.machine.clock_mhz / 1000
+        CONTEXT.nanoseconds += round(1000 * (run.cycles or 0) / run.machine.clock_mhz)
 
     with (
         numba_device.present(),

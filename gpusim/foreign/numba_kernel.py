@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import ctypes
 import functools
 import inspect
 import re
@@ -13,18 +14,20 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusim.cuda import toolkit
 from gpusim.driver.job import Dim3, Job
 from gpusim.errors import CompileError, Frame, LaunchError
 from gpusim.foreign import numba_device, packing
 from gpusim.foreign.kernel import ForeignKernel
-from gpusim.foreign.module import from_texts
-from gpusim.foreign.numba_device import CAPABILITY, CONTEXT
+from gpusim.foreign.module import Module
+from gpusim.foreign.numba_device import CONTEXT
 from gpusim.foreign.packing import Fields
 from gpusim.ir.nodes import Function
 from gpusim.launch import arguments
 from gpusim.machines import Machine
+from gpusim.ptx.parse import parse
 
 dispatcher, types = toolkit.part("dispatcher"), toolkit.part("types")
 _errors, _hints = toolkit.part("core.errors"), toolkit.part("args")
@@ -79,12 +82,19 @@ def _shared_names(function: Callable[..., Any]) -> list[str]:
     return [name for _, name in sorted(calls)]
 
 
+def record_as_array(record: np.void) -> NDArray[Any]:
+    """NumPy gives a record's memory only for reading, though it may be an array's element."""
+    address = np.frombuffer(record.data, np.uint8).ctypes.data
+    data: Any = (ctypes.c_uint8 * record.itemsize).from_address(address)
+    return np.ndarray((), record.dtype, data if record.flags.writeable else record.data)
+
+
 def _on_host(name: str, value: Any) -> Any:
     """An array or a record of any kind as a NumPy array of the same memory."""
     if isinstance(value, np.ndarray):
         return value if hasattr(value, "mask") else np.asarray(value)
     if isinstance(value, np.void):
-        return np.ndarray((), value.dtype, value)
+        return record_as_array(value)
     if interface := getattr(value, "__cuda_array_interface__", None):
         dtype = getattr(value, "dtype", interface["typestr"])
         return CONTEXT.view(
@@ -96,6 +106,14 @@ def _on_host(name: str, value: Any) -> Any:
     return arguments.as_array(name, value)
 
 
+def _name_in(function: Callable[..., Any], captured: Any) -> str:
+    known = inspect.getclosurevars(function)
+    names = (
+        name for name, value in {**known.globals, **known.nonlocals}.items() if value is captured
+    )
+    return next(names, "a captured array")
+
+
 def _words(*numbers: int) -> list[Fields]:
     return [Fields(number.to_bytes(8, "little", signed=True), 8) for number in numbers]
 
@@ -105,7 +123,11 @@ class Overload:
 
     def __init__(self, overload: Any) -> None:
         self.numba, function = overload, overload.py_func
-        self.module = from_texts(_texts(overload))
+        self.module = Module([parse(*each) for each in _texts(overload)])
+        for captured in overload._codelibrary.referenced_objects.values():
+            if getattr(captured, "__cuda_array_interface__", None):
+                name = _name_in(function, captured)
+                self.module.linked.adopt(name, packing.bytes_of(name, _on_host(name, captured)))
         self.kernel = self.module[overload.entry_name]
         self.kernel.name = function.__name__
         self.names = list(inspect.signature(function).parameters)
@@ -134,6 +156,8 @@ class Overload:
         if isinstance(kind, types.CPointer):
             return [packing.pointer(name, CONTEXT.rest_of_allocation(int(value)))]
         if isinstance(kind, types.Integer):
+            if not isinstance(value, int | np.integer | np.bool_):
+                raise LaunchError(f"{name} is declared as {kind}, and is given {value!r}")
             return [
                 Fields((int(value) % (1 << kind.bitwidth)).to_bytes(kind.bitwidth // 8, "little"))
             ]
@@ -155,6 +179,7 @@ class Overload:
         code, flag[0] = int(flag[0]), 0
         if code:
             kind, args, location = self.numba.call_helper.get_exception(code)
+            args = args or ()
             where = "In function {!r}, file {}, line {}, ".format(*location) if location else ""
             for name in ("tid", "ctaid"):
                 symbols = (f"{self.numba.entry_name}__{name}{axis}__" for axis in "zyx")
@@ -196,7 +221,7 @@ class NumbaKernel(ForeignKernel):
     def describe(self, function: Callable[..., Any]) -> None:
         code = function.__code__
         self.name, self.signature = function.__name__, inspect.signature(function)
-        self.file, self.line = code.co_filename, code.co_firstlineno
+        self.file, self.start = code.co_filename, Frame(code.co_filename, code.co_firstlineno, "")
 
     def overload(self, args: tuple[Any, ...]) -> Overload:
         kernel = self.dispatcher
@@ -223,12 +248,11 @@ class NumbaKernel(ForeignKernel):
         try:
             return dispatcher._Kernel(kernel.py_func, kinds, **kernel.targetoptions)
         except _errors.NumbaError as error:
-            place = getattr(error, "loc", None)
-            is_known = place is not None and place.line
-            where = Frame(
-                *((place.filename, place.line) if is_known else (self.file, self.line)), ""
-            )
             cause = re.sub(r"\x1b\[\d+m", "", str(error))
+            quoted = re.search(r'File "(.+)", line (\d+):', cause)
+            where = (
+                Frame(str(Path(quoted[1]).absolute()), int(quoted[2]), "") if quoted else self.start
+            )
             raise CompileError(f"Numba could not compile {self.name}: {cause}", (where,)) from error
 
     def place(self, value: Any) -> Any:

@@ -36,15 +36,20 @@ class Fields:
         self.arrays += [(offset + at, name, array) for at, name, array in part.arrays]
 
 
+def bytes_of(name: str, array: NDArray[Any]) -> NDArray[np.uint8]:
+    """From an array's first element to its last."""
+    start, end = byte_bounds(array)
+    if array.ctypes.data != start:
+        raise LaunchError(f"{name} holds {array.dtype} and runs backwards; pass a copy")
+    first = np.atleast_1d(array)[(slice(1),) * max(array.ndim, 1)].ravel().view(np.uint8)
+    return np.lib.stride_tricks.as_strided(first, (end - start,), (1,))
+
+
 def pointer(name: str, array: NDArray[Any]) -> Fields:
     """Elements that a GPU does not compute with, such as records, are addressed as bytes."""
     is_opaque = array.dtype not in types.ALL and array.dtype.isnative and not array.dtype.hasobject
     if is_opaque and not hasattr(array, "mask"):
-        start, end = byte_bounds(array)
-        if array.ctypes.data != start:
-            raise LaunchError(f"{name} holds {array.dtype} and runs backwards; pass a copy")
-        first = np.atleast_1d(array)[(slice(1),) * max(array.ndim, 1)].ravel().view(np.uint8)
-        array = np.lib.stride_tricks.as_strided(first, (end - start,), (1,))
+        array = bytes_of(name, array)
     if fault := array_fault(array):
         raise LaunchError(f"{name} {fault}")
     return Fields(bytes(8), 8, [(0, name, np.asarray(array))])
@@ -125,7 +130,7 @@ def _scalar_type(formal: Formal, value: Any) -> DType | None:
         return None
     is_real = isinstance(value, float) or given in FLOATS
     if is_real and declared.type_name in ("b16", "u16") and given in types.HALVES:
-        return given
+        return np.dtype(given)
     is_untyped = declared.type_name in ("b32", "b64")
     return np.dtype(f"f{declared.size}") if is_real and is_untyped else declared.dtype
 

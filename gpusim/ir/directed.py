@@ -16,8 +16,9 @@ def _wide_error(a: Array, b: Array, c: Array, nearest: Array) -> Array:
     is_huge = (size > 2.0**1020) & (np.fabs(c) > 1.0)
     scale = np.where(is_tiny, 2.0**700, np.where(is_huge, 2.0**-4, one))
     a_is_scaled = (np.fabs(a) < np.fabs(b)) ^ (scale < 1.0)
-    x, y, z = np.where(a_is_scaled, a, b) * scale, np.where(a_is_scaled, b, a), c * scale
-    z = np.where(z == 0.0, c, z)  # too small to scale, and only its sign matters
+    x: Array = np.where(a_is_scaled, a, b) * scale
+    y: Array = np.where(a_is_scaled, b, a)
+    z = c * scale
     product, rounded = x * y, fused_multiply_add(x, y, z)
     small, least = two_sum(z, fused_multiply_add(x, y, -product))
     large, rest = two_sum(product, small)

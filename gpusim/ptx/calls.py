@@ -90,7 +90,7 @@ class CallGraph:
         return [f for f in self.pointed_to if (len(f.results), len(f.parameters)) == counts]
 
     def is_recursive(self, routine: Routine) -> bool:
-        pending, seen = [routine], set()
+        pending, seen = [routine], set[Routine]()
         while pending:
             fresh = {callee for call in self.callees(pending.pop()) for callee in call} - seen
             pending += fresh

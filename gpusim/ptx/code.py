@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 from gpusim.errors import Frame, Stack
 from gpusim.ir.types import BOOL, FLOATS, I32, I64, UNSIGNED, DType
@@ -34,6 +35,11 @@ class Code:
         self.parameter_bytes = self.frame_bytes = 0
         self.first_line: Frame | None = None  # of its source
         self.carry, self.timer = self.register(I32, starts_zero=True), self.register(I64, "", True)
+
+    @cached_property
+    def has_arrivals(self) -> bool:
+        """Whether any warp comes to a barrier without waiting there."""
+        return any(".arrive" in s.opcode for stretch in self.stretches for s in stretch.statements)
 
     def register(self, dtype: DType, name: str = "", starts_zero: bool = False) -> Register:
         if dtype != BOOL and (dtype not in FLOATS or dtype.itemsize < 4):

@@ -26,8 +26,9 @@ class Emitter(Builder):
     """An instruction must take each of its modifiers: one that is left over is refused."""
 
     def __init__(self, code: Code, shape: Shape, reads: Counter[Register]) -> None:
-        self.code, self.shape, self.read_counts = code, shape, reads
-        self.regions = Regions(shape, code.variables, code.parameter_bytes)
+        self.code, self.read_counts = code, reads
+        self.shape: Shape = shape
+        self.regions: Regions = Regions(shape, code.variables, code.parameter_bytes)
         self.nodes: list[Node] = []
         self.prologue: list[Node] = []  # what is the same wherever it is used
         self.values: dict[Register, Value] = {}

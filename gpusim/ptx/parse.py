@@ -97,7 +97,9 @@ class _Syntax(Transformer[Token, Any]):
         return dict(attributes)
 
     def variables(self, *parts: Any) -> list[Declaration]:
-        attributes = dict(part for part in parts if isinstance(part, tuple))
+        attributes: dict[str, tuple[int, ...]] = dict(
+            part for part in parts if isinstance(part, tuple)
+        )
         if "ptr" in attributes:  # what follows describes the memory that it points to
             attributes = dict(list(attributes.items())[: list(attributes).index("ptr") + 1])
         named = (part for part in parts if isinstance(part, Declaration))

@@ -20,6 +20,7 @@ _CONVERSION = re.compile(
     r"(?P<length>hh|h|ll|[lzjt])?(?P<kind>.?)",
     re.DOTALL,
 )
+_LONGEST = 1 << 16  # bytes of a variable that may be a string
 _SIZES = {None: 4, "hh": 1, "h": 2}
 
 
@@ -49,7 +50,9 @@ def _for_each_text(resolver: Resolver, call: Instr) -> Iterator[str]:
     regions = [
         (region.start, region.variable.data)
         for region in resolver.targets(pointer, "global")["global"]
-        if region.variable and region.variable.data is not None and region.variable.size
+        if region.variable
+        and region.variable.data is not None
+        and 0 < region.variable.size < _LONGEST
     ]
     if not regions:
         raise call.detail.refuse("needs a string literal")
@@ -71,7 +74,7 @@ def _print(resolver: Resolver, call: Instr) -> None:
     strings = tuple(
         (address, np.asarray(variable.data).tobytes())
         for variable, address in e.code.linked.addresses().items()
-        if variable.size < 1 << 16
+        if variable.size < _LONGEST
     )
     for text in _for_each_text(resolver, call):
         parts: list[str | Field] = []
@@ -82,7 +85,7 @@ def _print(resolver: Resolver, call: Instr) -> None:
             parts.append(text[end : found.start()])
             end = found.end()
             if dtype is None:
-                if found[0] != "%%" and resolver.origins.get(call.args[0]) != {None}:
+                if found[0] != "%%" and None not in resolver.origins.get(call.args[0], ()):
                     raise call.detail.refuse(f"is not supported with {found[0]!r} in its format")
                 parts.append("%")
                 continue

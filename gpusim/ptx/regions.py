@@ -41,6 +41,12 @@ class Region:
     dtype: DType | None = None  # as declared, or for bytes as first accessed
     variable: Variable | None = None
 
+    @property
+    def parameter(self) -> int:
+        """The one that takes its address, in global or constant memory."""
+        assert isinstance(self.start, Parameter)
+        return self.start.index
+
 
 class Regions:
     """The IR's parameters are the kernel's own, 8 bytes at a time; then the address of each of the
@@ -84,6 +90,11 @@ class Regions:
         if dynamic:
             region = self.add(dynamic[0], constant(I32, start), dynamic_bytes)
             self.by_variable.update(dict.fromkeys(dynamic, region))
+
+    def append_shared(self, variable: Variable) -> None:
+        start = round_up(self.shared_bytes, variable.alignment)
+        self.add(variable, constant(I32, start), variable.size)
+        self.shared_bytes = start + variable.size
 
     def in_space(self, space: str) -> list[Region]:
         return [region for region in self.all if region.space == space]

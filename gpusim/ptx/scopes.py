@@ -147,6 +147,9 @@ class Call:
                 return Address(self.operand(Name(base.text), statement), base.offset)
             return Address(self.operand(base, statement), 0)
         if not isinstance(term, Name):
+            for span, variable in self.code.linked.adopted.items():
+                if isinstance(term, int) and term in span:
+                    return Pointer(variable, term - span.start)
             return term
         found = self.look_up(term.text)
         if isinstance(found, Variable | Pointer):

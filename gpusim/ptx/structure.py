@@ -117,7 +117,7 @@ class Structurer:
             self.body.append(fork)
             arms = [fork.then, fork.otherwise]
         following = self.flow.order[position + 1 : position + 2]
-        runs_on = [[t] == following and self.entries[t] == 1 for t in stretch.targets]
+        runs_on = [t in following and self.entries[following[0]] == 1 for t in stretch.targets]
         for target, arm, is_next in zip(stretch.targets, arms, runs_on, strict=True):
             if is_next:
                 continue

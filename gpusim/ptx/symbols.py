@@ -114,6 +114,7 @@ class Linked:
     def __init__(self, units: list[Unit]) -> None:
         self.units = units
         self.variables: dict[Declaration, Variable] = {}
+        self.adopted: dict[range, Variable] = {}
         self.unready: set[Declaration] = set()  # whose initial value was refused
         self.functions: list[Routine] = []  # those whose address has been taken
 
@@ -168,6 +169,12 @@ class Linked:
             words.append(value.bits)
         if variable.data is not None and words:
             variable.data.view(types.UNSIGNED[dtype.itemsize])[: len(words)] = words
+
+    def adopt(self, name: str, data: NDArray[np.uint8]) -> None:
+        """Make a variable of memory whose address on the host was compiled in as a number."""
+        variable = Variable(name, "global", "b8", data.size, 1, True, data)
+        self.variables[Declaration(name, {}, (), None, None, 0)] = variable
+        self.adopted[range(data.ctypes.data, data.ctypes.data + data.size)] = variable
 
     def reserved(self, register: str) -> Variable:
         return self.variable(RESERVED[register], self.units[0])

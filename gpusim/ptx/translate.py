@@ -61,7 +61,8 @@ class Entry:
         e = Emitter(self.code, shape, flow.read_counts(self.flow.order))
         with self.nesting_limit():
             body = Structurer(e, self.flow).run()
-            resolver = Resolver(e, e.prologue + body)
+            body[:0], e.prologue = e.prologue, []
+            resolver = Resolver(e, body)
             resolver.resolve(body, printing.SYSTEM_CALLS)
         regions, frame = e.regions, self.code.frame_bytes
         function = Function(

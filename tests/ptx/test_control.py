@@ -143,8 +143,25 @@ def test_faults_in_control():
     assert kinds("mov.u32 %r0, 0; setp.lt.u32 %p0, %i, 32; @%p0 bar.sync 0;", 64) == [
         "divergent-barrier"
     ]
-    assert kinds("mov.u32 %r0, 0; bar.sync 1, 64;", 128) == ["divergent-barrier"]
+    assert kinds("mov.u32 %r0, 0; bar.sync 1, 96;", 64) == ["deadlock"]
     assert kinds("setp.lt.u32 %p0, %i, 5; @%p0 mov.u32 %r0, 1;") == ["uninitialized"]
+
+
+PIPELINE = """.shared .u32 slot[64]; mov.u32 %r0, 0; mov.u32 %r1, 0;
+    and.b32 %r2, %i, 63; mad.lo.u32 %r2, %r2, 4, slot; setp.lt.u32 %p0, %i, 64; setp.ge.u32 %p2, %i, 128;
+    @%p2 bra END;
+    AGAIN: add.u32 %r1, %r1, 1; @%p0 bra CONSUME;
+    mul.lo.u32 %r3, %i, %r1; st.shared.u32 [%r2], %r3; bar.arrive 1, 128; {wait} bra NEXT;
+    CONSUME: bar.sync 1, 128; ld.shared.u32 %r3, [%r2]; add.u32 %r0, %r0, %r3; bar.arrive 2, 128;
+    NEXT: setp.lt.u32 %p1, %r1, {trips}; @%p1 bra AGAIN;
+    END:"""
+
+
+@pytest.mark.parametrize("threads", [128, 192])
+def test_named_barriers_order_producers_and_consumers(threads):
+    totals = per_thread(PIPELINE.format(wait="bar.sync 2, 128;", trips=3), threads)
+    assert totals == [6 * (t + 64) * (t < 64) for t in range(threads)]
+    assert kinds(PIPELINE.format(wait="st.shared.u32 [%r2], 0;", trips=1), threads) == ["race"]
 
 
 def test_threads_may_write_and_leave_before_a_barrier():

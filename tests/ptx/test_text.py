@@ -94,7 +94,7 @@ def test_malformed_text_gets_its_line_and_column(text, line, column, cause):
         ("add.s64 %d0, %r0, 1", "32-bit operand"),
         ("mov.u32 %r0, %r99", "%r99"),
         ("mov.u64 %d0, %clock64", "cycles"),
-        ("bar.arrive 1, 64", "only with one of .sync"),
+        ("shfl.up.b32 %r0, %r0, 1, 0", "only with one of .sync"),
         ("bra NOWHERE", "needs a label, not NOWHERE"),
         ("call malloc", "malloc, which this module does not define"),
     ],

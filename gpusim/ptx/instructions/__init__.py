@@ -6,6 +6,7 @@ from gpusim.ir.nodes import TRUE
 from gpusim.ir.types import BOOL
 from gpusim.ptx.emitter import Emitter
 from gpusim.ptx.instructions import (  # noqa: F401 - each adds its rows
+    barriers,
     bits,
     comparisons,
     conversions,

@@ -51,6 +51,7 @@ def redirect(e: Emitter, nearest: Value, too_low: Value, too_high: Value, roundi
     """From the result rounded to nearest, and the side that it erred on, to another rounding."""
     bits = bits_of(e, nearest)
     negative = e.op("lt", bits, 0)
+    step: Value
     if rounding == "rz":
         wrong, step = e.op("select", negative, too_low, too_high), constant(bits.dtype, -1)
     else:
@@ -132,7 +133,7 @@ def _arithmetic(e: Emitter) -> None:
 
 def _exact(e: Emitter, name: str, rounding: str, *args: Value) -> Value:
     """A quotient, reciprocal or square root. Its remainder tells which way it was rounded."""
-    nearest = e.op("sqrt", *args) if name == "sqrt" else e.op("div", *(1.0, *args)[-2:])
+    nearest = e.op("div", 1.0, *args) if name == "rcp" else e.op(name, *args)
     if rounding not in DIRECTIONS:
         return nearest
     result, *wide = (e.convert(each, F64) for each in (nearest, *args))

@@ -1,4 +1,4 @@
-"""Shuffles, votes, barriers, and the instructions that only hint or stop."""
+"""Shuffles, votes, and the instructions that only hint or stop."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def _is_whole(mask: Value) -> bool:
     return isinstance(mask, Constant) and mask.bits == _WHOLE_WARP
 
 
-def _members(e: Emitter, mask: Value) -> Value:
+def members(e: Emitter, mask: Value) -> Value:
     """`mask`, in which each lane that comes here must find itself."""
     if not _is_whole(mask):
         own = e.op("and", e.op("shr", mask, e.view(special.lane(e), U32)), 1)
@@ -52,7 +52,7 @@ def _source_lane(e: Emitter, mode: str, operand: Value, bounds: Value) -> tuple[
 def _shuffle(e: Emitter) -> None:
     _, mode, _ = e.need("sync"), e.need(*_SHUFFLES), e.need("b32")
     value, operand, bounds, mask = e.sources(U32, I32, I32, U32)
-    _members(e, mask)
+    members(e, mask)
     source, valid = _source_lane(e, mode, operand, bounds)
     usual = {(32 - width) << 8 | 31 * (mode != "up"): width for width in (1, 2, 4, 8, 16, 32)}
     if isinstance(bounds, Constant) and bounds.bits in usual:
@@ -66,7 +66,7 @@ def _shuffle(e: Emitter) -> None:
 def _vote(e: Emitter) -> None:
     _, mode, _ = e.need("sync"), e.need("all", "any", "uni", "ballot"), e.need("pred", "b32")
     truth, mask = e.sources(BOOL, U32)
-    _members(e, mask)
+    members(e, mask)
     if mode == "ballot":
         e.result(_ballot(e, truth, mask))
     elif mode != "uni" and _is_whole(mask):
@@ -85,8 +85,8 @@ def _active_mask(e: Emitter) -> None:
 @instruction("elect", takes_guard=False)
 def _elect(e: Emitter) -> None:
     e.need("sync")
-    members = _ballot(e, TRUE, _members(e, *e.sources(U32)))
-    leader = e.view(e.op("leading_zeros", e.op("reverse_bits", members)), I32)
+    present = _ballot(e, TRUE, members(e, *e.sources(U32)))
+    leader = e.view(e.op("leading_zeros", e.op("reverse_bits", present)), I32)
     e.results([leader, e.op("eq", leader, special.lane(e))])
 
 
@@ -94,7 +94,7 @@ def _elect(e: Emitter) -> None:
 def _match(e: Emitter) -> None:
     _, mode, dtype = e.need("sync"), e.need("any", "all"), e.dtype("b32", "b64")
     value, mask = e.sources(dtype, U32)
-    _members(e, mask)
+    members(e, mask)
     words = e.regroup([value], U32)
     matches = (e.action("combine", word, mask, dtype=U32, detail="match") for word in words)
     alike = reduce(lambda a, b: e.op("and", a, b), matches)
@@ -110,46 +110,8 @@ def _reduce(e: Emitter) -> None:
     _, op = e.need("sync"), e.need("add", "min", "max", "and", "or", "xor")
     bias = (e.need("s32", "u32", "b32") == "s32" and op in ("min", "max")) << 31
     value, mask = e.sources(U32, U32)
-    total = e.action("combine", e.op("xor", value, bias), _members(e, mask), dtype=U32, detail=op)
+    total = e.action("combine", e.op("xor", value, bias), members(e, mask), dtype=U32, detail=op)
     e.result(e.op("xor", total, bias))
-
-
-def _await_block(e: Emitter, number_and_count: list[Value]) -> None:
-    """A barrier's number does not matter, as long as the whole block takes part."""
-    if len(number_and_count) not in (1, 2):
-        raise e.refuse("takes a barrier's number, and perhaps a count of threads")
-    whole = -(-e.regions.threads // 32) * 32
-    count = number_and_count[1].bounds if number_and_count[1:] else (whole, whole)
-    if count == (32, 32) != (whole, whole):
-        e.emit("sync_warp")
-        return
-    if count != (whole, whole):
-        message = (
-            f"this barrier is not for all of the block's {whole} threads, which is not supported"
-        )
-        e.check(e.op("eq", number_and_count[1], whole), "divergent-barrier", message)
-    e.emit("barrier")
-
-
-@instruction("bar", "barrier", takes_guard=False)
-def _barrier(e: Emitter) -> None:
-    if e.take("warp"):
-        e.need("sync")
-        _members(e, e.read(*e.expect(1), U32))
-        e.emit("sync_warp")
-        return
-    e.take("cta"), e.take("aligned")
-    if e.need("sync", "red") == "sync":
-        _await_block(e, [e.read(each, I32) for each in e.operands])
-        return
-    op, _ = e.need("popc", "and", "or"), e.need("u32", "pred")
-    *named, truth = e.sources(*[I32] * (1 + (len(e.operands) == 4)), BOOL)
-    word = e.convert(e.negate(truth) if op == "and" else truth, U32)
-    _await_block(e, named)
-    if not getattr(e.nodes[-1], "op", "") == "barrier":
-        raise e.refuse("is supported only for a whole block")
-    count = e.action("combine", word, constant(U32, _WHOLE_WARP), dtype=U32, detail="count")
-    e.result(count if op == "popc" else e.op("eq" if op == "and" else "ne", count, 0))
 
 
 @instruction("trap", "brkpt", takes_guard=False)
