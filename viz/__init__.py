@@ -9,6 +9,7 @@ from viz.flow import lane_flow
 from viz.memory import banks, coalescing
 from viz.page import report
 from viz.style import Plot, require_format
+from viz.sweeps import sweep
 from viz.tiles import access_order, ownership
 from viz.totals import efficiency
 from viz.warps import timeline
@@ -24,6 +25,7 @@ __all__ = [
     "ownership",
     "report",
     "require_format",
+    "sweep",
     "timeline",
     "worst",
 ]

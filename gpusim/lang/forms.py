@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -80,7 +80,7 @@ class Forms:
         if cls is Tensor:
             return self._tensor(thing), False
         if depth < _DEEPEST and issubclass(cls, tuple | list) and len(thing) <= MOST_ITEMS:
-            parts = tuple([self.of(item, depth + 1) for item in thing])
+            parts = self._all(thing, depth + 1)
             if issubclass(cls, list):
                 return self._add("list", "", parts), False
             return self._add("tuple", "", parts), all(id(item) in self._fixed for item in thing)
@@ -119,13 +119,21 @@ class Forms:
         if not 0 < layout.size <= MOST_ITEMS:
             return self._text(text)
         if (layout, first) not in self._offsets:
-            self._offsets[layout, first] = (offsets_of(layout) + first).tolist()
-        return self._elements(held.values, self._offsets[layout, first])
+            offsets = offsets_of(layout) + first
+            self._offsets[layout, first] = offsets.ravel().tolist(), offsets.shape
+        places, shape = self._offsets[layout, first]
+        if min(places) < 0 or max(places) >= len(held.values):
+            return self._text(text)
+        parts = self._all([held.values[place] for place in places], 0)
+        for extent in reversed(shape):
+            rows = range(0, len(parts), extent)
+            parts = tuple([self._add("list", "", parts[at : at + extent]) for at in rows])
+        return parts[0]
 
-    def _elements(self, values: list[Scalar], offsets: Any) -> int:
-        if isinstance(offsets, list):
-            return self._add("list", "", tuple([self._elements(values, each) for each in offsets]))
-        return self.of(values[offsets], 0) if 0 <= offsets < len(values) else self._text("outside")
+    def _all(self, things: Iterable[Any], depth: int) -> tuple[int, ...]:
+        """A tile is described at every line, and most of its elements are known by then."""
+        fixed = self._fixed
+        return tuple([fixed[id(x)][1] if id(x) in fixed else self.of(x, depth) for x in things])
 
     def _object(self, thing: Any, depth: int) -> tuple[int, bool]:
         """Of a library's object, only the attributes that differ at run time."""
