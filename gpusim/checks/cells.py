@@ -8,6 +8,7 @@ blocks, warps or lanes. Several parties with kinds that clash make the word a su
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,19 @@ def _updated(
     return new, clash & (touched | (access & BROADCAST != 0)), touched
 
 
+def _either(builder: Any, flag: Any, *arms: Callable[[], Any]) -> Any:
+    """What the first arm gives if `flag` is not zero, and else what the second does."""
+    results = []
+    with builder.if_else(builder.icmp_signed("!=", flag, I64(0))) as branches:
+        for branch, arm in zip(branches, arms, strict=True):
+            with branch:
+                results.append((arm(), builder.block))
+    merged = builder.phi(I64)
+    for result in results:
+        merged.add_incoming(*result)
+    return merged
+
+
 @emitted
 def update(
     builder: Any,
@@ -110,26 +124,34 @@ def update(
         table = builder.inttoptr(offsets, I64.as_pointer())
         return builder.add(base, builder.load(builder.gep(table, [I64(index)])))
 
-    def verdict(suspect: Lanes, touched: Lanes) -> tuple[Any, Any]:
-        bits = builder.or_(suspect.to_bits(), builder.shl(touched.to_bits(), I64(GROUP)))
-        return bits, builder.block
+    def sift(cell: Any, store: Callable[[Lanes], None]) -> Any:
+        def first_touch() -> Any:
+            store(accesses)
+            return I64(0)
 
-    with builder.if_else(builder.icmp_signed("!=", adjacent, I64(0))) as (together, apart):
-        with together:
-            first = address(0)
-            new, *flags = _updated(Lanes.load(builder, first, np.int64, GROUP), accesses, *others)
-            new.store(first)
-            verdicts = [verdict(*flags)]
-        with apart:
-            pointers = [builder.inttoptr(address(i), I64.as_pointer()) for i in range(GROUP)]
-            vector = common.value
-            for index, pointer in enumerate(pointers):
-                vector = builder.insert_element(vector, builder.load(pointer), I64(index))
-            new, *flags = _updated(Lanes(builder, vector, np.int64), accesses, *others)
+        def later_touch() -> Any:
+            new, suspect, touched = _updated(cell, accesses, *others)
+            store(new)
+            return builder.or_(suspect.to_bits(), builder.shl(touched.to_bits(), I64(GROUP)))
+
+        unit, kept = others[0], others[3]
+        past = np.where(cell ^ accesses < unit, cell, cell & kept) | accesses & BROADCAST
+        return _either(builder, (past != 0).to_bits(), later_touch, first_touch)
+
+    def together() -> Any:
+        first = address(0)
+        return sift(Lanes.load(builder, first, np.int64, GROUP), lambda new: new.store(first))
+
+    def apart() -> Any:
+        pointers = [builder.inttoptr(address(i), I64.as_pointer()) for i in range(GROUP)]
+        vector = common.value
+        for index, pointer in enumerate(pointers):
+            vector = builder.insert_element(vector, builder.load(pointer), I64(index))
+
+        def scatter(new: Lanes) -> None:
             for index, pointer in enumerate(pointers):
                 builder.store(new.lane(index), pointer)
-            verdicts.append(verdict(*flags))
-    merged = builder.phi(I64)
-    for each in verdicts:
-        merged.add_incoming(*each)
-    return merged
+
+        return sift(Lanes(builder, vector, np.int64), scatter)
+
+    return _either(builder, adjacent, together, apart)

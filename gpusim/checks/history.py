@@ -15,7 +15,8 @@ from gpusim.checks import order as ordering
 from gpusim.checks import reports
 from gpusim.checks.order import Block, Order
 from gpusim.checks.reports import Map
-from gpusim.checks.subject import ATOMIC, READS, WRITES, Int32
+from gpusim.checks.subject import ATOMIC, READS, WRITES
+from gpusim.engine.state import Int32
 from gpusim.native.jit import as_int, compiled, inlined
 from gpusim.native.structs import Struct, Table
 

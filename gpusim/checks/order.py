@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from gpusim.checks import reports
 from gpusim.checks.knowledge import Clocks, join, make_clocks, raised, time_of
 from gpusim.checks.reports import Map
-from gpusim.checks.subject import Int32, Subject
-from gpusim.engine.state import Engine
+from gpusim.checks.subject import SYNC_WARP, Subject
+from gpusim.engine.state import Engine, Int32
 from gpusim.native.jit import as_int, compiled, inlined, lowest_bit
 from gpusim.native.structs import Struct, Table
 
@@ -56,12 +56,14 @@ class Order(Struct):
     threads: Table[Thread]
     threads_per_block: int  # in whole warps
     rows: NDArray[np.int64]  # a row for each lane of a warp; lanes that synchronised share one
+    row_length: int  # 0 if lanes never do, so that one row of zeros serves them all
     merged: Annotated[NDArray[np.int64], 64]
 
 
 def make_order(subject: Subject, engine: Engine, room: int) -> Order:
     lanes = subject.machine.warp_size
     threads = subject.warps * lanes
+    row_length = lanes if subject.machine.lockstep or subject.outline.having(SYNC_WARP).any() else 0
     return Order(
         engine=engine,
         clocks=make_clocks(subject.blocks * (threads + 1), room),
@@ -70,7 +72,8 @@ def make_order(subject: Subject, engine: Engine, room: int) -> Order:
         silent=np.zeros(subject.blocks // 8 + 1, np.uint8),
         threads=Table(Thread, subject.resident * threads),
         threads_per_block=threads,
-        rows=np.zeros(subject.resident * threads * lanes, np.int64),
+        rows=np.zeros(subject.resident * threads * row_length + lanes, np.int64),
+        row_length=row_length,
     )
 
 
@@ -108,7 +111,7 @@ def _key(order: Order, block: int, thread: int) -> int:
 @inlined
 def _row(order: Order, first: int, row: int) -> int:
     """Where a row of the warp that starts at thread `first` is."""
-    return (order.engine.slot * order.threads_per_block + first + row) * order.engine.warp_size
+    return (order.engine.slot * order.threads_per_block + first + row) * order.row_length
 
 
 @compiled

@@ -8,11 +8,8 @@ from numpy.typing import NDArray
 from gpusim.checks.cells import TIME_SHIFT
 from gpusim.checks.footprints import Footprints
 from gpusim.checks.regions import Region
-from gpusim.checks.subject import (
-    Int32,
-    Step,
-)
-from gpusim.engine.state import Engine
+from gpusim.checks.subject import Step
+from gpusim.engine.state import Engine, Int32
 from gpusim.native.jit import inlined
 from gpusim.native.structs import Struct, Table
 

@@ -22,11 +22,10 @@ from gpusim.checks.subject import (
     SYNC_WARP,
     WAIT,
     WRITES,
-    Int32,
     Step,
     Subject,
 )
-from gpusim.engine.state import COMPARE_SWAP, GLOBAL_SPACE, UPDATE, Code, Engine, warp_lanes
+from gpusim.engine.state import COMPARE_SWAP, GLOBAL_SPACE, UPDATE, Code, Engine, Int32, warp_lanes
 from gpusim.engine.watchers import Watcher
 from gpusim.lower.program import ALLOCATION_SHIFT
 from gpusim.native.jit import as_int, compiled, entry_point, inlined, lowest_bit

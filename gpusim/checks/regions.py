@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from gpusim.checks.subject import ATOMIC, WRITES, Span, Subject
 from gpusim.engine.state import bytes_at
-from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, LOCAL, SHARED
+from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, LOCAL, ON_DEVICE, SHARED
 from gpusim.native.jit import inlined
 from gpusim.native.structs import Struct, Table, address_of
 
 CELL_BYTES = 8
 _BYTES_PER_FLAG_BYTE = 32
-_ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
 
 
 class Region(Struct):
@@ -55,11 +54,11 @@ class Watched:
 def _overlapping(arrays: list[Span]) -> list[list[int]]:
     groups: list[list[int]] = []
     reach = 0
-    for index in sorted(range(len(arrays)), key=lambda index: arrays[index].start & _ON_DEVICE):
-        if not groups or arrays[index].start & _ON_DEVICE >= reach:
+    for index in sorted(range(len(arrays)), key=lambda index: arrays[index].start & ON_DEVICE):
+        if not groups or arrays[index].start & ON_DEVICE >= reach:
             groups.append([])
         groups[-1].append(index)
-        reach = max(reach, arrays[index].end & _ON_DEVICE)
+        reach = max(reach, arrays[index].end & ON_DEVICE)
     return groups
 
 
@@ -95,7 +94,7 @@ def watched_memory(subject: Subject) -> list[Watched]:
         ]
         effects = set(outline.steps.rows["effects"][pcs].tolist())
         if any(each & WRITES for each in effects) and not all(each & ATOMIC for each in effects):
-            start, end = spans[0].start & _ON_DEVICE, max(span.end & _ON_DEVICE for span in spans)
+            start, end = spans[0].start & ON_DEVICE, max(span.end & ON_DEVICE for span in spans)
             numbers = [FIRST_ARRAY + index for index in group]
             watched.append(_watch(subject, "global", numbers, pcs, start, end))
             watched[-1].only_written = effects == {WRITES}
@@ -125,7 +124,7 @@ def reaching(subject: Subject, watched: list[Watched]) -> NDArray[np.bool_]:
 @inlined
 def on_device(address: int) -> int:
     """Without its allocation's number, so that arrays that alias have equal addresses."""
-    return address & _ON_DEVICE
+    return address & ON_DEVICE
 
 
 @inlined

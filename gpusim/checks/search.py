@@ -69,7 +69,7 @@ class Search:
             if reports.listed(attempt) and max(room) >= ROOM_FOR_COUNTING:
                 self.is_complete = False
                 return attempt
-            room = (room[0] * (4 if lacks[0] else 1), room[1] * (8 if lacks[1] else 1))
+            room = (room[0] * (4 if lacks[0] else 1), room[1] * (4 if lacks[1] else 1))
             if max(room) > MOST_ROOM:
                 raise LaunchError(
                     f"checking this launch for races needs a history of over {MOST_ROOM:,} "

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from gpusim.checks import rules
 from gpusim.checks.reports import ADDRESS, CONDITION, FAULT
-from gpusim.checks.subject import Int32, Subject
-from gpusim.engine.state import CHUNK, MOST_READS, MOST_WRITES, Engine
+from gpusim.checks.subject import Subject
+from gpusim.engine.state import CHUNK, MOST_READS, MOST_WRITES, Engine, Int32
 from gpusim.ir import ops
 from gpusim.ir.types import BOOL, word_count
 from gpusim.lower.program import ALLOCATION_SHIFT, LOCAL, Instruction, Operand, Program

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpusim.engine.state import Int32
 from gpusim.errors import user_frame
 from gpusim.lower.program import Instruction, Operand, Program
 from gpusim.machines import Machine
 from gpusim.native.structs import Struct, Table
-
-Int32 = Annotated[int, np.int32]
 
 SOURCES = ("checks", "engine", "lower/program.py", "ir/meanings.py")
 """What the compiled watchers are made from."""

@@ -18,12 +18,10 @@ from gpusim.engine.state import (
     read_address,
     read_word,
 )
-from gpusim.engine.transfers import DATA
+from gpusim.engine.transfers import DATA, GUARD
 from gpusim.engine.watchers import Watcher
 from gpusim.native.jit import as_int, compiled, entry_point, inlined, lowest_bit
 from gpusim.native.structs import Struct, Table, struct_at
-
-_GUARD = 2
 
 
 class Tracker(Struct):
@@ -100,9 +98,9 @@ def _arithmetic(shadows: Shadows, code: Code, flow: Flow, chunk: int, active: in
 @inlined
 def _before_access(tracker: Tracker, code: Code, flow: Flow, chunk: int, active: int) -> None:
     engine, lanes = tracker.engine, active
-    _require(tracker, reports.CONDITION, flow.reads[_GUARD], chunk, active)
+    _require(tracker, reports.CONDITION, flow.reads[GUARD], chunk, active)
     if code.guarded:
-        lanes &= rows.nonzero(read_address(engine, code, _GUARD, chunk))
+        lanes &= rows.nonzero(read_address(engine, code, GUARD, chunk))
     lanes &= code.lanes
     _require(tracker, reports.ADDRESS, flow.reads[0], chunk, lanes)
     _require(tracker, reports.ADDRESS, flow.reads[1], chunk, lanes)

@@ -25,11 +25,8 @@ from gpusim.engine.state import (
     warp_lanes,
     write_address,
 )
-from gpusim.lower.program import ALLOCATION_SHIFT
+from gpusim.lower.program import ALLOCATION_SHIFT, ON_DEVICE
 from gpusim.native.jit import compiled, entry_point, inlined, lowest_bit
-
-_GUARD = 2
-_ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
 
 
 @inlined
@@ -64,7 +61,7 @@ def _apply_guard(engine: Engine, code: Code, first_chunk: int, lanes: int) -> in
     enabled = 0
     for part in range(engine.warp_size >> 5):
         chunk = first_chunk + part
-        guard = rows.nonzero(read_address(engine, code, _GUARD, chunk))
+        guard = rows.nonzero(read_address(engine, code, transfers.GUARD, chunk))
         enabled |= guard << CHUNK * part
         for word in range(code.write_count):
             rows.fill(write_address(engine, code, word, chunk), 0, engine.mask[chunk] & ~guard)
@@ -80,7 +77,7 @@ def _record(engine: Engine, code: Code, warp: int, pattern: Pattern, base: int) 
         stream, at, count = engine.events, engine.event_count, pattern.line_count
         stream[at] = events.access_header(warp, count, pattern.event_cost, engine.pc)
         first = events.line_word(base >> engine.line_shift, 0, 0)
-        on_device = events.line_word(_ON_DEVICE >> engine.line_shift, 0xFF, 0xFF)
+        on_device = events.line_word(ON_DEVICE >> engine.line_shift, 0xFF, 0xFF)
         for index in range(count):
             stream[at + 1 + index] = pattern.lines[index] + first & on_device
         engine.event_count = at + 1 + count

@@ -117,7 +117,6 @@ def recognise(engine: Engine, code: Code, lanes: int, base: int) -> Pattern:
     code.pattern = mixed * 0x1E3779B97F4A7C15 >> 64 - PATTERN_BITS & (1 << PATTERN_BITS) - 1
     pattern = engine.patterns[code.pattern]
     if not _matches(engine, pattern, key, lanes):
-        engine.patterns_learnt += 1
-        pattern.key, pattern.lanes, pattern.serial = key, lanes, engine.patterns_learnt
+        pattern.key, pattern.lanes, pattern.serial = key, lanes, pattern.serial + 1
         _learn(engine, code, pattern, start)
     return pattern

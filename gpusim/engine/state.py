@@ -82,7 +82,7 @@ class Pattern(Struct):
     """A warp's addresses relative to its first active lane's, and all that follows from them."""
 
     key: int
-    serial: int  # differs for each pattern that is learnt
+    serial: int  # counts the patterns that this row has held
     lanes: int
     lowest: int
     highest: int
@@ -200,7 +200,6 @@ class Engine(Struct):
     fault_address: int
     # Scratch
     patterns: Table[Pattern]
-    patterns_learnt: int
     offsets: Annotated[NDArray[np.int64], 64]
     words: Annotated[NDArray[np.uint32], 64]
     sources: Annotated[NDArray[np.int32], 64]

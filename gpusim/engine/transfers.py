@@ -27,7 +27,7 @@ from gpusim.ir.types import U32, UNSIGNED
 from gpusim.native.jit import as_int, compiled, emitted, inlined, location, lowest_bit
 from gpusim.native.lanes import I64, Lanes
 
-DATA = 3  # the first data operand, after the address and the guard
+GUARD, DATA = 2, 3  # operands, after the address's two words
 _FULL = 0xFFFFFFFF
 
 

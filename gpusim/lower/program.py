@@ -22,6 +22,8 @@ IDENTITIES = (
 ALLOCATION_SHIFT = 40
 """An address has its allocation's number above this bit, and its place on the device below."""
 
+ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
+
 SHARED, LOCAL, FIRST_ARRAY = 1, 2, 3
 WINDOWS = {"shared": SHARED << ALLOCATION_SHIFT - 32, "local": LOCAL << ALLOCATION_SHIFT - 32}
 """The high word of an address in a block's own memory."""

@@ -61,14 +61,16 @@ class Event:
 
 class RandomKernel:
     def __init__(self, rng, machine, names):
+        """`names` are operations to draw from; or a list of those for each step, as a script."""
         self.rng, self.machine = rng, gs.load_machine(machine)
         self.blocks, self.threads = rng.choice([1, 2, 3]), self.machine.warp_size + 8
         spaces = rng.choice([["array"], ["shared"], ["array", "shared"]])
-        spaces = ["shared"] if "copy" in names else spaces
+        self.is_scripted = isinstance(names[0], list)
+        spaces = ["shared"] if "copy" in names else ["array"] if self.is_scripted else spaces
         sizes = rng.choice([[4], [4], [1], [2], [16], [1, 2, 4], [4, 8, 16], [1, 16]])
         lines, self.steps = _PROLOGUE.split("\n"), []
-        for step in range(rng.randint(3, 9)):
-            chosen = rng.choices(names, k=2)
+        for step, choices in enumerate(names if self.is_scripted else [names] * rng.randint(3, 9)):
+            chosen = rng.choices(choices, k=2)
             if "barrier" in chosen[:1]:
                 lines.append("        gs.barrier()")
                 self.steps.append(None)
@@ -98,12 +100,14 @@ class RandomKernel:
         cast = rng.choice([[0, 1], [0, 1, 2, 3], [0, 1, width - 1, width], [0, width, width + 1]])
         density, reach = rng.choice([0.1, 0.25, 0.6]), rng.choice([4, 16, 32, 128])
         own = rng.choice([0, 0.7, 0.97])
+        if self.is_scripted:
+            cast, reach, own = rng.choice([[0], [0], [0, 1], [0, width]]), 4, 0
         for at in itertools.product(*map(range, shape[:3])):
             for thread in cast if self.steps[at[1]] else ():
-                arm = rng.choice([1, 1, 1, 2])
+                arm = rng.choice([1] * (7 if self.is_scripted else 3) + [2])
                 operation = self.steps[at[1]][arm - 1]
                 is_access = operation.name in ("load", "store", "update", "copy")
-                if rng.random() < (density if is_access else 0.8):
+                if rng.random() < (density if is_access else 0.9):
                     size = operation.size if is_access else 1
                     position = cast.index(thread) * size + at[2] * 64
                     position = position if rng.random() < own else rng.randrange(reach)
@@ -115,7 +119,8 @@ class RandomKernel:
         """Runs of lanes at evenly spaced addresses, as real kernels have them."""
         self.draw_tables()
         rng, thread = self.rng, np.arange(self.threads)
-        usual, rarely = rng.choice([1, 1, 2, 3]), rng.choice([0.03, 0.2])
+        usual, rarely = rng.choice([1, 1, 1, 2, 3]), rng.choice([0.005, 0.03, 0.2])
+        widest = max(each.size for step in self.steps for each in step or ())
 
         def mostly(usual, *others):
             return rng.choice(others) if rng.random() < rarely else usual
@@ -123,11 +128,11 @@ class RandomKernel:
         for trip, step in itertools.product(range(TRIPS), range(len(self.steps))):
             arm = rng.choice([1, 2])
             if self.steps[step]:
-                size = max(self.steps[step][arm - 1].size, 1)
+                size = max(mostly(widest, self.steps[step][arm - 1].size), 1)
                 active = (thread >= mostly(0, 1, 16)) & (thread < mostly(self.threads, 1, 16, 32))
                 index = (thread ^ mostly(0, 1, 2, 32)) * mostly(usual, 0, 1, 2) // mostly(1, 2, 4)
                 for block in range(self.blocks):
-                    start = mostly(0, 1, 2, 4) + block * mostly(256, 0, self.threads)
+                    start = mostly(0, 1, 2, 4) + block * mostly(BYTES // 48, 0, self.threads)
                     self.addresses[trip, step, block] = (start + index) * size % BYTES
                 self.arms[trip, step] = arm * active
                 self.values[trip, step] = thread % mostly(1, 2) ^ rng.randrange(FLAGS)

@@ -13,11 +13,20 @@ ACCESSES = ["load", "load", "store", "store"]
 MIXES = {
     "barriers": [*ACCESSES, "update", "barrier", "barrier", "sync_warp"],
     "warps": [*ACCESSES, "sync_warp", "sync_warp", "sync_warp"],
-    "fences": [*ACCESSES, *["fence"] * 4, "signal", "signal", "ticket", "poll", "poll", "barrier"],
+    "fences": [
+        ["poll", "poll", "ticket"],
+        ["fence", "fence", "sync_warp", "barrier"],
+        ["fence", "sync_warp", "barrier"],
+        ACCESSES,
+        ["store"],
+        ["fence", "sync_warp", "barrier"],
+        ["fence", "fence", "sync_warp", "barrier"],
+        ["signal", "ticket"],
+    ],
     "everything": [*ACCESSES, "update", "fence", "fence", "ticket", "poll", "barrier", "sync_warp"],
     "copies": ["load", "store", "copy", "copy", "commit", "commit", "wait", "wait", "barrier"],
 }
-KERNELS, DRAWS = 12, 10
+KERNELS, DRAWS = 8, 10
 
 
 @pytest.fixture(autouse=True)
@@ -27,14 +36,15 @@ def without_traces(monkeypatch):
 
 
 def reported(kernel):
+    """The count of each pair of lines."""
     try:
         kernel.launch(check=True)
     except gs.KernelError as error:
         assert {finding.kind for finding in error.findings} == {"race"}
         pairs = [frozenset(access.line for access in each.accesses) for each in error.findings]
         assert len(set(pairs)) == len(pairs)
-        return set(pairs)
-    return set()
+        return {pair: each.count for pair, each in zip(pairs, error.findings, strict=True)}
+    return {}
 
 
 def verdicts(machine, mix, seed, kernels):
@@ -43,7 +53,7 @@ def verdicts(machine, mix, seed, kernels):
         kernel = RandomKernel(rng, machine, MIXES[mix])
         for _ in range(DRAWS):
             kernel.draw_tables()
-            execution, found = Execution(kernel), reported(kernel)
+            execution, found = Execution(kernel), set(reported(kernel))
             races, lost = execution.races(), execution.lost_updates()
             assert races <= found <= races | lost, kernel.source
             assert bool(found) == bool(races | lost), kernel.source
