@@ -38,7 +38,7 @@ class Layout:
     bounds-checked: the last leaf keeps counting. Without `stride` the layout is column-major.
     """
 
-    __slots__ = ("_leaves", "_shape", "_stride")
+    __slots__ = ("_leaves", "_modes", "_shape", "_stride")
 
     def __init__(self, shape: Nested, stride: Nested = None) -> None:
         shape = as_nested(shape, "an extent of a layout")
@@ -58,6 +58,7 @@ class Layout:
         self._shape = shape
         self._stride = stride
         self._leaves = tuple(zip(extents, flatten(stride), strict=True))
+        self._modes: tuple[Layout, ...] | None = None
 
     @property
     def shape(self) -> Nested:
@@ -146,12 +147,14 @@ class Layout:
         mode = as_integer(mode, "a mode")
         if not isinstance(mode, int) or not -self.rank <= mode < self.rank:
             raise CompileError(f"{self} has no mode {show(mode)}: its rank is {self.rank}")
-        if not isinstance(self._shape, tuple):
-            return self
-        return Layout(self._shape[mode], self._stride[mode])
+        return tuple(self)[mode]
 
     def __iter__(self) -> Iterator[Layout]:
-        return (self[mode] for mode in range(self.rank))
+        if not isinstance(self._shape, tuple):
+            return iter((self,))
+        if self._modes is None:
+            self._modes = tuple(map(Layout, self._shape, self._stride))
+        return iter(self._modes)
 
     def _key(self) -> Any:
         return identity_key((self._shape, self._stride))
