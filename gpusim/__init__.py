@@ -58,6 +58,7 @@ from gpusim.layout import Layout, Swizzle, SwizzledLayout, dynamic
 from gpusim.machines import Machine, load_machine
 from gpusim.tools.advise import Advice, advise
 from gpusim.tools.crosscheck import crosscheck
+from gpusim.tools.sweep import Sweep, sweep
 from gpusim.trace.files import load_trace
 from gpusim.trace.trace import Trace
 
@@ -78,6 +79,7 @@ __all__ = [
     "NoDeviceError",
     "Run",
     "Scalar",
+    "Sweep",
     "Swizzle",
     "SwizzledLayout",
     "Tensor",
@@ -129,6 +131,7 @@ __all__ = [
     "shuffle_up",
     "shuffle_xor",
     "simulated_numba",
+    "sweep",
     "sync_warp",
     "testing",
     "thread_idx",

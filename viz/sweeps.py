@@ -46,7 +46,7 @@ def _curves(axes: Axes, series: dict[str, list[Row]], along: str, by: str) -> No
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(xs) <= _MOST_TICKS:
         axes.set_xticks(xs, [f"{x:,}" for x in xs])
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
     label(axes, along, by.replace("_", " "))
 
 

@@ -28,6 +28,7 @@ app = typer.Typer(
 
 Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
 
+Target = Annotated[str, typer.Argument(help="A catalog entry, or a Python script.")]
 ScriptArgs = Annotated[list[str] | None, typer.Argument(help="Arguments for the script, after --.")]
 Settings = Annotated[
     list[str] | None,
@@ -89,7 +90,7 @@ def _finding_data(error: KernelError) -> list[dict[str, Any]]:
 
 @app.command()
 def run(
-    target: Annotated[str, typer.Argument(help="A catalog entry, or a Python script.")],
+    target: Target,
     script_args: ScriptArgs = None,
     settings: Settings = None,
     machine: MachineName = None,
@@ -264,6 +265,69 @@ def report(
         target, script_args or [], settings or [], machine, launch, _position(block)
     )
     raise typer.Exit(FINDING if plots.report(wish, output) else 0)
+
+
+@app.command()
+def advise(
+    target: Target,
+    script_args: ScriptArgs = None,
+    settings: Settings = None,
+    machine: MachineName = None,
+    launch: Annotated[
+        int | None, typer.Option(min=1, help="Only this launch, from 1. By default, every one.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the padding or swizzle that removes bank conflicts, and print the line to write."""
+    from gpusim.cli.advise import advise_on
+
+    wish = subjects.Wish(target, script_args or [], settings or [], machine, launch)
+    with redirect_stdout(sys.stderr):
+        found, status = advise_on(wish)
+    if as_json:
+        _print_json({"launches": [{"launch": n} | each.as_dict() for n, each in found.items()]})
+    else:
+        print("\n\n".join(f"Launch {n}: " * (len(found) > 1) + str(a) for n, a in found.items()))
+    raise typer.Exit(status)
+
+
+@app.command()
+def sweep(
+    target: Target,
+    script_args: ScriptArgs = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUES", help="As in pitch=32,33,36 or pitch=32..40."),
+    ] = None,
+    machine: Annotated[
+        list[str] | None, typer.Option(help="h100, mi300x or a TOML file; several, with commas.")
+    ] = None,
+    by: Annotated[str, typer.Option(help="The figure to rank by.")] = "microseconds",
+    output: Annotated[
+        list[Path] | None,
+        typer.Option("--output", "-o", help="Also write a .csv, .json, .png, .svg or .pdf file."),
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Local processes.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Write CSV instead of text.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run every combination of some parameters and machines, and rank them."""
+    from gpusim.cli import sweep as sweeps
+
+    if as_csv and as_json:
+        raise LaunchError("give --csv or --json; -o writes more files")
+    sweeps.require_outputs(output or [])
+    function, parameters = sweeps.subject(target, script_args or [], settings or [])
+    result = sweeps.run(function, parameters, machine or [], by, jobs, scheduler)
+    print(result.to_csv() if as_csv else result.to_json() if as_json else f"{result}\n", end="")
+    sweeps.save(result, output or [])
+    statuses = {row.status for row in result}
+    raise typer.Exit(
+        FINDING if statuses - {"ok", "refused"} else BAD_INPUT * ("ok" not in statuses)
+    )
 
 
 def _status(error: Error) -> int:

@@ -33,21 +33,26 @@ def _host_address(array: NDArray[Any]) -> int:
     return int(array.ctypes.data)
 
 
-def _origin(array: NDArray[Any]) -> int:
-    """The host address at which the array's allocation starts."""
+def whole_of(array: NDArray[Any]) -> NDArray[Any]:
+    """The outermost array that this one is a view of."""
     owner: Any = array
     while (parent := getattr(owner, "base", None)) is not None:
         if not isinstance(parent, np.ndarray) and not hasattr(parent, "base"):
             break
         owner = parent
-    start = byte_bounds(owner if isinstance(owner, np.ndarray) else array)[0]
-    is_own = isinstance(owner, np.ndarray) and owner.base is None
-    return start if is_own else start - start % _FOREIGN_ALIGNMENT
+    return owner if isinstance(owner, np.ndarray) else array
+
+
+def origin_of(array: NDArray[Any]) -> int:
+    """The host address at which the array's allocation starts."""
+    whole = whole_of(array)
+    start = byte_bounds(whole)[0]
+    return start if whole.base is None else start - start % _FOREIGN_ALIGNMENT
 
 
 def place(arrays: Sequence[NDArray[Any]], names: Sequence[str]) -> list[Placement]:
     """Give each allocation a 256-byte boundary. Arrays that overlap on the host do so here too."""
-    spans = [(_origin(array), *byte_bounds(array)) for array in arrays]
+    spans = [(origin_of(array), *byte_bounds(array)) for array in arrays]
     groups: list[list[int]] = []  # of arrays in one allocation
     reach = -1
     for index in sorted(range(len(arrays)), key=lambda index: spans[index]):

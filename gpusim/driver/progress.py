@@ -10,17 +10,20 @@ _QUIET_SECONDS = 0.5
 
 
 class Progress:
-    def __init__(self, name: str, blocks: int) -> None:
-        self.name, self.blocks = name, blocks
+    is_wanted = True  # but not in a process that shares its terminal with others
+
+    def __init__(self, name: str, total: int, units: tuple[str, str] = ("blocks", "steps")) -> None:
+        self.name, self.total, self.units = name, total, units
         self.shown_from = time.monotonic() + _QUIET_SECONDS
         self.bar: Any = None
 
-    def update(self, finished_blocks: int, steps: int) -> None:
+    def update(self, finished: int, steps: int) -> None:
         if self.bar is None:
-            if time.monotonic() < self.shown_from or not (sys.stderr and sys.stderr.isatty()):
+            is_due = self.is_wanted and time.monotonic() >= self.shown_from
+            if not (is_due and sys.stderr and sys.stderr.isatty()):
                 return
             self._start()
-        self.bar.update(self.task, completed=finished_blocks, steps=steps)
+        self.bar.update(self.task, completed=finished, steps=steps)
 
     def _start(self) -> None:
         from rich import progress  # slow to import, and seldom needed
@@ -29,13 +32,13 @@ class Progress:
         self.bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
-            progress.TextColumn("{task.completed:,}/{task.total:,} blocks"),
-            progress.TextColumn("{task.fields[steps]:,} steps"),
+            progress.TextColumn("{task.completed:,}/{task.total:,} " + self.units[0]),
+            progress.TextColumn("{task.fields[steps]:,} " + self.units[1]),
             progress.TimeRemainingColumn(),
             console=Console(stderr=True),
             transient=True,
         )
-        self.task = self.bar.add_task(self.name, total=self.blocks, steps=0)
+        self.task = self.bar.add_task(self.name, total=self.total, steps=0)
         self.bar.start()
 
     def close(self) -> None:

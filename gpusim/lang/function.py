@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import functools
+import io
 import linecache
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType
@@ -101,6 +102,16 @@ class DeviceCode:
             linecache.checkcache(file)
             self.source = "".join(linecache.getlines(file, function.__globals__))
 
+    def __getstate__(self) -> tuple[FunctionType, str]:
+        return self.function, self.source
+
+    def __setstate__(self, state: tuple[FunctionType, str]) -> None:
+        """Another process may not have the file, or the notebook's cell, that messages quote."""
+        self.function, self.source = state
+        file, lines = self.function.__code__.co_filename, io.StringIO(self.source).readlines()
+        if lines and linecache.getlines(file) != lines:
+            linecache.cache[file] = (len(self.source), None, lines, file)
+
     @functools.cached_property
     def rewritten(self) -> FunctionType:
         return self._rewrite(noting=False)
@@ -111,6 +122,10 @@ class DeviceCode:
 
     def form_for(self, tracer: Tracer) -> Any:
         return self._noting if tracer.noting else self.rewritten
+
+    def current_form(self) -> Any:
+        tracer = ACTIVE.get()
+        return self.form_for(tracer) if tracer else self.function
 
     def _rewrite(self, noting: bool) -> FunctionType:
         """The function itself, if its source cannot be read."""
@@ -139,7 +154,7 @@ def device(function: F) -> F:
 
     @functools.wraps(function)
     def either(*args: Any, **options: Any) -> Any:
-        tracer = ACTIVE.get()
-        return (code.form_for(tracer) if tracer else function)(*args, **options)
+        # It names no context variable, so that it can be pickled by value.
+        return (code.current_form() if code.source else function)(*args, **options)
 
     return cast(F, either)

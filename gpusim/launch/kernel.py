@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -41,7 +42,7 @@ MachineSpec = str | PathLike[str] | Machine
 Prepare = Callable[[], tuple[Job, Function]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Watcher:
     """Told of every launch, and able to change the machine of those that name none."""
 
@@ -54,6 +55,7 @@ class Watcher:
     on_fault: Callable[[KernelError], None] = lambda error: None
     # Before it runs, with a function that compiles it anew.
     on_call: Callable[[Launcher, Prepare], None] = lambda launcher, prepare: None
+    thread: int | None = None  # the only one whose launches it is told of
 
 
 _WATCHERS: list[Watcher] = []
@@ -68,9 +70,13 @@ def watching(watcher: Watcher) -> Iterator[None]:
         _WATCHERS.remove(watcher)
 
 
+def _watchers() -> list[Watcher]:
+    return [each for each in _WATCHERS.copy() if each.thread in (None, threading.get_ident())]
+
+
 def machine_for(named: MachineSpec | None) -> Machine:
     if named is None:
-        named = next((w.machine for w in reversed(_WATCHERS) if w.machine), "h100")
+        named = next((w.machine for w in reversed(_watchers()) if w.machine), "h100")
     return load_machine(named)
 
 
@@ -250,7 +256,7 @@ class Launcher:
         prepare = functools.partial(self.prepare, args, keywords, machine_for(machine), max_steps)
         job, function = prepare()
         blocks = recording.selection(record, job)
-        for watcher in _WATCHERS:
+        for watcher in _watchers():
             watcher.on_call(self, prepare)
             watcher.on_launch(self, job, function, check, timing)
             blocks = blocks or watcher.record(job)
@@ -259,10 +265,10 @@ class Launcher:
         try:
             run = execute(job, function, check, timing, request)
         except KernelError as error:
-            for watcher in _WATCHERS:
+            for watcher in _watchers():
                 watcher.on_fault(error)
             raise
-        for watcher in _WATCHERS:
+        for watcher in _watchers():
             watcher.on_run(run)
         self.kernel.finished()
         return run

@@ -73,14 +73,16 @@ class Entry:
     instruction_set: str | None = None  # the vendor whose instructions it needs
     variants: Sequence[Mapping[str, Any]] = field(default=())  # small settings worth testing
 
+    @property
+    def usual_machine(self) -> str:
+        return "mi300x" if self.instruction_set == "amd" else "h100"
+
     def runs_on(self, machine: gs.Machine) -> bool:
         return self.instruction_set in (None, machine.instruction_set)
 
     def case(self, machine: Any = None, /, **settings: Any) -> Case:
         """A launch on `machine`, or on one that has its instructions. A setting may be text."""
-        machine = gs.load_machine(
-            machine or ("mi300x" if self.instruction_set == "amd" else "h100")
-        )
+        machine = gs.load_machine(machine or self.usual_machine)
         needs = f"{self.name} needs {self.instruction_set} instructions, which {machine.name} lacks"
         require(self.runs_on(machine), needs)
         values = {
@@ -91,9 +93,12 @@ class Entry:
         case.machine = machine
         return case
 
-    def _setting(self, name: str, value: Any) -> Any:
+    def require_parameter(self, name: str) -> None:
         known = ", ".join(self.parameters) or "none"
         require(name in self.parameters, f"{self.name} has no parameter {name!r}; it has {known}")
+
+    def _setting(self, name: str, value: Any) -> Any:
+        self.require_parameter(name)
         default = self.parameters[name]
         if name.endswith("dtype"):
             text = value if isinstance(value, str) else np.dtype(value).name

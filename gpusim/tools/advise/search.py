@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import threading
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ _SAMPLES = (4, 64, 4096)  # blocks to record: more, while those recorded show to
 _MOST_RECORDED = 1 << 19  # warp instructions
 _TRIES = 3  # of each kind of change, until one passes
 _SAME_SPEED = 1.01  # cycles within this ratio are not told apart
+_REDIRECTING = threading.Lock()  # All threads have one sys.stdout.
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class _Version:
 class Search:
     def __init__(self, launcher: Launcher, prepare: Prepare) -> None:
         self.launcher, self.prepare = launcher, prepare
-        for self.samples in _SAMPLES:
+        for samples in _SAMPLES:
+            self.samples = samples
             self.first = self.best = self._simulated({})
             self.families = sites.families(self.first.allocations, self.first.function)
             if self._shows_conflicts(self.first):
@@ -71,11 +74,10 @@ class Search:
         return recording.Request(recording.selection(blocks, job, _MOST_RECORDED))
 
     def _simulated(self, changes: Mapping[Site, Change]) -> _Version:
-        with redirect_stdout(io.StringIO()):
+        with _REDIRECTING, redirect_stdout(io.StringIO()) as printed:
             job, function, allocations = sites.compiled(self.prepare, changes)
-        image = Image(job)
-        job = image.job_on(image.data)
-        with redirect_stdout(io.StringIO()) as printed:
+            image = Image(job)
+            job = image.job_on(image.data)
             run = self.launcher.simulate(job, function, True, True, self._request(job))
         outputs = digest(each.array for each in job.arrays if each.written)
         return _Version(changes, function, allocations, run, (outputs, printed.getvalue()))
@@ -91,20 +93,11 @@ class Search:
         if tried.results != self.first.results:
             return "it changes the results"
         # Equal results say little of inputs that are all zero, so the accesses must follow too.
-        if change.layout and not self._follows(tried, family, change):
+        if change.layout and not self.best.traffic(family).becomes(tried.traffic(family), change):
             return "a view of the tensor has a layout of its own, which would not follow"
         if tried.figures.bank_conflicts >= self.best.figures.bank_conflicts:
             return f"it leaves {tried.figures.bank_conflicts:,} conflicts"
         return tried
-
-    def _follows(self, tried: _Version, family: list[Allocation], change: Change) -> bool:
-        before, after = self.best.traffic(family), tried.traffic(family)
-        if len(before.tensors) != len(after.tensors):
-            return False
-        expected, found = before.footprint(change), after.footprint()
-        if before.trace.header.complete and after.trace.header.complete:
-            return bool(np.array_equal(expected, found))
-        return bool(np.isin(*sorted((expected, found), key=len)).all())  # one was cut off sooner
 
     def _improve(self, family: list[Allocation], traffic: Traffic) -> tuple[str | None, list[str]]:
         kinds, count = candidates.ranked(family, traffic, self.first.run.machine.shared.banks)

@@ -107,19 +107,32 @@ class Traffic:
             total += each.conflicts(first)
         return total
 
-    def footprint(self, change: Change | None = None) -> Indices:
-        """Which thread read or wrote which element, in no order; or would, after a change."""
+    def _visits(self, change: Change | None) -> tuple[Indices, Indices]:
+        """A key for each thread's n-th access to an element; and the element, after any change."""
         table = self._new_addresses(change) if change else np.arange(len(self.owner))
         starts = np.array([tensor.start for tensor in self.tensors])
         unit = min(tensor.dtype.itemsize for tensor in self.tensors)
-        log, marks = self.trace.log, [np.zeros(0, np.int64)]
+        log, parts = self.trace.log, [np.zeros((3, 0), np.int64)]
         for batch, addresses in self.batches:
-            rows, lanes = np.nonzero(addresses >= 0)
-            made = log.rows[batch.rows[rows]]
-            block = np.searchsorted(self.trace.blocks, made["block"])
-            thread = (block << 11) + made["warp"] * log.width + lanes
-            old = addresses[rows, lanes][:, None] + np.arange(0, batch.op.size, unit)
+            at, lanes = np.nonzero(addresses >= 0)
+            rows = batch.rows[at]
+            block = np.searchsorted(self.trace.blocks, log.rows["block"][rows])
+            thread = (block << 16) + log.rows["warp"][rows] * log.width + lanes
+            old = addresses[at, lanes][:, None] + np.arange(0, batch.op.size, unit)
             owner = self.owner[old]
-            place = owner << 22 | table[old] - starts[owner]
-            marks.append(((thread[:, None] << 1 | batch.op.stores) << 34 | place).ravel())
-        return np.unique(np.concatenate(marks))
+            element = (owner << 32 | table[old] - starts[owner]) << 1 | batch.op.stores
+            columns = np.broadcast_arrays(rows[:, None], thread[:, None], element)
+            parts.append(np.stack(columns).reshape(3, -1))
+        visits = np.concatenate(parts, axis=1)
+        _, threads, elements = visits[:, np.lexsort(visits[:2])]
+        return threads << 32 | np.arange(len(threads)) - np.searchsorted(threads, threads), elements
+
+    def becomes(self, after: Traffic, change: Change) -> bool:
+        """Whether each thread then visits the same elements in order, where they now lie."""
+        if len(self.tensors) != len(after.tensors):
+            return False
+        (keys, expected), (new_keys, found) = self._visits(change), after._visits(None)
+        if self.trace.header.complete and after.trace.header.complete:
+            return np.array_equal(keys, new_keys) and np.array_equal(expected, found)
+        _, ours, theirs = np.intersect1d(keys, new_keys, assume_unique=True, return_indices=True)
+        return np.array_equal(expected[ours], found[theirs])

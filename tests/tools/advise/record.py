@@ -29,9 +29,10 @@ REPEATS = 5
 METRICS = {name: profiler.METRICS[name] for name in ("cycles", "bank_conflicts")}
 ABOUT = (
     "Catalog entries as they are, and with the lines that gs.advise printed pasted into their "
-    f"source. Each ran {REPEATS} times under ncu --cache-control all --clock-control none. `cycles` "
-    "is gpc__cycles_elapsed.max, and `bank_conflicts` the sum of l1tex__data_bank_conflicts_pipe_"
-    "lsu_mem_shared_op_ld and _st. `matches` says that the card's output was the NumPy reference."
+    f"source. Each ran {REPEATS} times under ncu --cache-control all --clock-control none. "
+    "`cycles` is gpc__cycles_elapsed.max, and `bank_conflicts` the sum of "
+    "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld and _st. `matches` says that the card's "
+    "output was the NumPy reference."
 )
 
 

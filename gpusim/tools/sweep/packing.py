@@ -1,0 +1,72 @@
+"""Sending a function to another process, with its kernels and with its arrays as they lie.
+
+An array that is pickled as usual loses its strides, its alignment and what it overlaps, and with
+them its cost.
+"""
+
+from __future__ import annotations
+
+import io
+import marshal
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.driver.memory import origin_of, whole_of
+from gpusim.errors import LaunchError
+
+
+class _Allocation:
+    """A copy of an array's bytes. It is unpickled as an array that owns them."""
+
+    def __init__(self, root: NDArray[Any]) -> None:
+        self.root, self.start = root, origin_of(root)
+        self.data = np.zeros(np.lib.array_utils.byte_bounds(root)[1] - self.start, np.uint8)
+        _view(self.data, *self.place_of(root), True)[...] = root
+
+    def place_of(self, array: NDArray[Any]) -> tuple[Any, ...]:
+        return array.shape, array.dtype, array.ctypes.data - self.start, array.strides
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.array, (self.data,)
+
+
+def _view(data: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool) -> Any:
+    array = np.ndarray(shape, dtype, data, offset, strides)
+    array.flags.writeable = writeable
+    return array
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.allocations: dict[int, _Allocation] = {}
+        self.copies: set[int] = set()
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, CodeType):  # cloudpickle drops its file's name, which messages need
+            return marshal.loads, (marshal.dumps(thing),)
+        is_plain = type(thing) is np.ndarray and thing.size and not thing.dtype.hasobject
+        if not is_plain or id(thing) in self.copies:
+            return super().reducer_override(thing)
+        root = whole_of(thing)
+        if id(root) not in self.allocations:
+            self.allocations[id(root)] = _Allocation(root)
+        allocation = self.allocations[id(root)]
+        self.copies.add(id(allocation.data))
+        return _view, (allocation, *allocation.place_of(thing), thing.flags.writeable)
+
+
+def pack(thing: Any, what: str) -> bytes:
+    """For `pickle.loads`."""
+    file = io.BytesIO()
+    try:
+        _Pickler(file).dump(thing)
+    except Exception as error:  # any object may refuse in its own way
+        raise LaunchError(
+            f"{what} cannot be sent to a worker ({error}); make that object inside the function"
+        ) from error
+    return file.getvalue()
