@@ -40,6 +40,11 @@ def run(
 def is_script(target: str, script_args: list[str], settings: list[str]) -> bool:
     """Or else a catalog entry. Refuses what belongs to the other kind."""
     path = Path(target)
+    if loader := {".cu": "load_cuda", ".ptx": "load_ptx"}.get(path.suffix):
+        raise LaunchError(
+            f"{path.name} needs a script that gives it its arguments: "
+            f'gs.{loader}({target!r})["kernel"][grid, block](...)'
+        )
     if path.suffix != ".py" and path.name == target:
         if script_args:
             raise LaunchError(f"write --set before each NAME=VALUE, as in --set {script_args[0]}")

@@ -78,17 +78,18 @@ def _locate(
     number = (address + half >> ALLOCATION_SHIFT) - FIRST_ARRAY
     if space == "global" and 0 <= number < len(job.arrays):
         given, offset = job.arrays[number], address - instance.placements[number].first
-        index, array = [offset // given.array.itemsize], given.array
-        for extent in array.shape[:0:-1] if array.flags.c_contiguous and array.size else ():
-            index[:1] = divmod(index[0], extent)
-        is_dense = array.flags.c_contiguous and len(index) == max(array.ndim, 1)
-        return given.name, offset, tuple(index) if is_dense else None
+        array, index = given.array, None
+        if array.flags.c_contiguous and array.size:
+            index = details.row_major(offset // array.itemsize, array.shape)
+        return given.name, offset, index
     if space == "global":
         return _NO_ARRAY, address, None
     offset = (address + (1 << 31)) % (1 << 32) - (1 << 31)
     tensors = [each for each in job.tensors if each.space == space == "shared"]
     if len(tensors) == 1 and not tensors[0].start:
-        return tensors[0].name, offset, (offset // tensors[0].dtype.itemsize,)
+        (only,) = tensors
+        extents = [int(extent) for extent in only.layout.mode_sizes]
+        return only.name, offset, details.row_major(offset // only.dtype.itemsize, extents)
     return f"{space} memory", offset, None
 
 

@@ -50,13 +50,17 @@ class ForeignKernel(Kernel):
         return super().__getitem__(shape)
 
 
+def _row_major(shape: tuple[int, ...]) -> Layout:
+    return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+
 def _tensors(translated: Translated, frame_bytes: int) -> tuple[BlockTensor, ...]:
     tensors = [
         BlockTensor(
-            each.name, "shared", each.start.bounds[0], dtype, Layout(each.size // dtype.itemsize)
+            each.name, "shared", each.start.bounds[0], each.dtype or U8, _row_major(each.shape)
         )
         for each in translated.regions
-        if each.space == "shared" and each.size >= (dtype := each.dtype or U8).itemsize
+        if each.space == "shared" and all(each.shape)
     ]
     if frame_bytes:
         words = Layout(frame_bytes // 4)
@@ -68,6 +72,7 @@ class PtxKernel(ForeignKernel):
     def __init__(self, entry: Entry) -> None:
         self.entry, self.name, self.file = entry, entry.name, entry.source.file
         self.formals = signatures.formals(entry)
+        signatures.describe_shared_arrays(entry)
         self.compiled = functools.lru_cache(maxsize=16)(self._compile)
 
     @functools.cached_property

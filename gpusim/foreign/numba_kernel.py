@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import ctypes
 import functools
 import inspect
+import linecache
+import math
 import re
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any, ClassVar
@@ -25,12 +26,15 @@ from gpusim.foreign.module import Module
 from gpusim.foreign.numba_device import CONTEXT
 from gpusim.foreign.packing import Fields
 from gpusim.ir.nodes import Function
+from gpusim.ir.types import ALL
 from gpusim.launch import arguments
 from gpusim.machines import Machine
 from gpusim.ptx.parse import parse
+from gpusim.ptx.symbols import Variable
 
 dispatcher, types = toolkit.part("dispatcher"), toolkit.part("types")
 _errors, _hints = toolkit.part("core.errors"), toolkit.part("args")
+_as_dtype = toolkit.part("np.numpy_support").as_dtype
 
 
 @functools.lru_cache(maxsize=256)
@@ -67,19 +71,28 @@ def _texts(overload: Any) -> Iterator[tuple[str, str]]:
         )
 
 
-def _shared_names(function: Callable[..., Any]) -> list[str]:
-    """What the source calls its shared arrays, in order."""
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError):
-        return []
-    calls = [
-        (node.lineno, ast.unparse(node.targets[0]))
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
-        if ast.unparse(node.value.func).endswith("shared.array")
-    ]
-    return [name for _, name in sorted(calls)]
+def _describe_shared_arrays(overload: Any, variables: list[Variable]) -> None:
+    """Numba numbers them in the order of the source, and leaves out those that are unused."""
+    typed, declared = overload._type_annotation, []
+    for call, signature in typed.calltypes.items():
+        function = getattr(call, "op", "") == "call" and typed.typemap[call.func.name]
+        if getattr(function, "typing_key", None) is toolkit.part("stubs").shared.array:
+            shape = signature.args[0]
+            extents = tuple(n.literal_value for n in getattr(shape, "types", [shape]))
+            with suppress(_errors.NumbaError, NotImplementedError):  # a type that NumPy lacks
+                dtype = _as_dtype(signature.return_type.dtype)
+                declared.append((call.loc.line, call.loc.filename, extents, dtype))
+    declared.sort(key=lambda each: each[0])
+    variables.sort(key=lambda each: [int(digits) for digits in re.findall(r"\d+", each.name)])
+    for variable in variables:
+        variable.name = "a shared array"
+        for line, file, extents, dtype in declared:
+            if math.prod(extents) * dtype.itemsize == variable.size:
+                assigned = re.match(r"\s*(\w+)\s*=", linecache.getline(file, line))
+                variable.name = assigned[1] if assigned else variable.name
+                variable.extents, variable.element = extents, dtype if dtype in ALL else None
+                declared.remove((line, file, extents, dtype))
+                break
 
 
 def record_as_array(record: np.void) -> NDArray[Any]:
@@ -132,10 +145,7 @@ class Overload:
         self.kernel.name = function.__name__
         self.names = list(inspect.signature(function).parameters)
         shared = [each for each in self.kernel.entry.code.variables if each.space == "shared"]
-        shared.sort(key=lambda each: [int(digits) for digits in re.findall(r"\d+", each.name)])
-        names = _shared_names(function)
-        for index, variable in enumerate(shared):
-            variable.name = names[index] if len(names) == len(shared) else f"shared array {index}"
+        _describe_shared_arrays(overload, shared)
 
     def parts(self, name: str, kind: Any, value: Any, place: Callable[[Any], Any]) -> list[Fields]:
         """An argument as Numba's calling convention spreads it. `place` gives an array's memory."""
@@ -169,7 +179,7 @@ class Overload:
             ]
         if not isinstance(kind, types.Float | types.Boolean | types.NPDatetime | types.NPTimedelta):
             raise LaunchError(f"{name} is a {kind}, which numba.cuda cannot pass to a kernel")
-        return [Fields(np.array(value, toolkit.part("np.numpy_support").as_dtype(kind)).tobytes())]
+        return [Fields(np.array(value, _as_dtype(kind)).tobytes())]
 
     def raise_exception(self) -> None:
         """With `debug=True`, a thread's exception is raised on the host, as Numba raises it."""

@@ -1,8 +1,9 @@
-"""The names and C++ types of a kernel's parameters, as far as its symbol and its source tell."""
+"""What a kernel's symbol and source tell about its parameters and shared arrays."""
 
 from __future__ import annotations
 
 import linecache
+import math
 import re
 from dataclasses import dataclass
 
@@ -90,3 +91,32 @@ def formals(entry: Entry) -> list[Formal]:
             zip(declared, written, mangled, strict=True)
         )
     ]
+
+
+def _extent(expression: str, text: str) -> int:
+    """A sum of products of numbers and of constants that are defined as numbers; or else 0."""
+
+    def factor(word: str) -> int:
+        definition = rf"\b{re.escape(word)}(?:[ \t]+|\s*=\s*)(\d{{1,9}})\s*[;,\n]"
+        found = re.fullmatch(r"([0-9]{1,9})", word) or re.search(definition, text, re.ASCII)
+        return int(found[1]) if found else 0
+
+    terms = [
+        math.prod(factor(word.strip()) for word in t.split("*")) for t in expression.split("+")
+    ]
+    return sum(terms) if all(terms) else 0
+
+
+def describe_shared_arrays(entry: Entry) -> None:
+    """PTX declares them as bytes. A declaration in the source counts if its size agrees."""
+    arrays = [v for v in entry.code.variables if v.space == "shared" and v.type_name == "b8"]
+    text = _COMMENT.sub(" ", "".join(linecache.getlines(entry.source.file))) if arrays else ""
+    for array in arrays:
+        pattern = rf"__shared__([^;]*?)\b{re.escape(array.name)}\s*((?:\[[^\];]+\]\s*)+)"
+        for before, brackets in re.findall(pattern, text):
+            extents = tuple(_extent(each, text) for each in re.findall(r"\[(.*?)\]", brackets))
+            known = [_NUMBERS[word] for word in before.split() if word in _NUMBERS]
+            dtype = known[0] if known else None
+            itemsize = dtype.itemsize if dtype else array.alignment
+            if math.prod(extents) * itemsize == array.size and not array.extents:
+                array.extents, array.element = extents, dtype

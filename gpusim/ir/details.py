@@ -29,6 +29,14 @@ def show(text: Text, witnesses: Sequence[Any]) -> str:
     return "".join(part if isinstance(part, str) else part.show(witnesses) for part in text)
 
 
+def row_major(position: int, extents: Sequence[int]) -> tuple[int, ...]:
+    """The index of an element of a dense array. Outside it, the first part is out of range."""
+    index = [position]
+    for extent in reversed(extents[1:]):
+        index[:1] = divmod(index[0], extent)
+    return tuple(index)
+
+
 @dataclass(frozen=True)
 class Element:
     """An element of a tensor, as the kernel's author names it."""

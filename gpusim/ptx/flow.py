@@ -76,10 +76,16 @@ class _Arranger:
         """List `region`, which is the kernel or a loop without its `latch`."""
         inside, sources = set(region), _predecessors(region)
 
+        def lateness(stretch: Stretch) -> tuple[bool, bool, int]:
+            """Threads that leave ahead of a barrier finish before the others wait there. A short
+            way out comes before the rest, or a long run of them would nest deeply."""
+            goes_on = any(len(sources.get(target, ())) == 1 for target in stretch.successors)
+            return stretch in self.before_barrier, goes_on, stretch.rank
+
         def onward(stretch: Stretch) -> list[Stretch]:
-            # Threads that leave ahead of a barrier finish before the others wait there.
-            targets = (target for target in stretch.successors if target in inside)
-            return sorted(targets, key=lambda t: (t in self.before_barrier, t.rank), reverse=True)
+            return sorted(
+                (each for each in stretch.successors if each in inside), key=lateness, reverse=True
+            )
 
         seen: set[Stretch] = set()
         for first in reversed(_finishing_order([entry], onward, set())):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpusim.ir import ops
 from gpusim.ir.nodes import Constant, Instr, Jump, Loop, Node, Value, walk
-from gpusim.ir.types import INTEGERS
+from gpusim.ir.types import INTEGERS, WIDE_INTEGERS
 from gpusim.ptx.regions import Region
 
 Origin = frozenset[Region | None]
@@ -16,6 +16,7 @@ NOWHERE: Origin = frozenset()
 ANYWHERE: Origin = frozenset({None})
 
 _SMALL_MASK = 1 << 16
+_STEPS = ("add", "sub", "or", "xor")
 
 
 def _flows(nodes: list[Node]) -> Iterator[tuple[Value, Instr | Value]]:
@@ -32,7 +33,7 @@ def _flows(nodes: list[Node]) -> Iterator[tuple[Value, Instr | Value]]:
 def _of_result(instr: Instr, found: dict[Value, Origin]) -> Origin:
     op, origins = instr.op, [found.get(arg, NOWHERE) for arg in instr.args]
     if op in ("load", "atomic"):
-        return ANYWHERE if instr.detail.dtype.itemsize == 8 else NOWHERE
+        return ANYWHERE if instr.detail.dtype in WIDE_INTEGERS else NOWHERE
     if op == "shuffle":
         return origins[0]
     if op not in ops.ARITHMETIC:
@@ -42,7 +43,7 @@ def _of_result(instr: Instr, found: dict[Value, Origin]) -> Origin:
     if (op == "sub" and all(known)) or (op == "and" and is_small) or op == "remainder":
         return NOWHERE
     # A number that was read from memory is an index, if it is scaled or added to a pointer.
-    is_index = op in ("mul", "shl") or (op == "add" and any(known) and ANYWHERE in origins)
+    is_index = op in ("mul", "shl") or (op in _STEPS and any(known) and ANYWHERE in origins)
     return NOWHERE.union(*(known if is_index else origins))
 
 

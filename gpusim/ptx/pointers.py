@@ -6,10 +6,11 @@ could be in several spaces is made in each, by the lanes that point there.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from gpusim.ir.details import Access, Element, Field, Report
+from gpusim.ir.details import Access, Element, Report, row_major
 from gpusim.ir.nodes import TRUE, If, Instr, Loop, Node, Scope, Value
 from gpusim.ir.types import F32, I32, I64, U32, U64, DType
 from gpusim.lower.program import WINDOWS
@@ -33,6 +34,17 @@ class Request:
     dtype: DType  # of its elements
     mode: str = ""
     lanes: int = 32  # those that give an address
+
+
+@dataclass(frozen=True)
+class _AtOffset(Element):
+    """Its one witness is a byte offset, and `index` holds the array's extents."""
+
+    itemsize: int
+
+    def resolve(self, witnesses: Sequence[Any]) -> tuple[str, tuple[int, ...]]:
+        extents = [extent for extent in self.index if isinstance(extent, int)]
+        return str(self.tensor[0]), row_major(int(witnesses[0]) // self.itemsize, extents)
 
 
 def is_in_window(e: Emitter, address: Value, space: str) -> Value:
@@ -164,9 +176,8 @@ class Resolver:
             f"is not within the {region.size:,} bytes of that {region.space} variable; "
             f"{advice}test the index first"
         )
-        element = Element((region.name,), (Field(0),))
-        index = e.op("floor_div", offset, (region.dtype or request.dtype).itemsize)
-        e.emit("check", (inside,), (), Report("out-of-bounds", (message,), element), (index,))
+        element = _AtOffset((region.name,), region.shape, (region.dtype or request.dtype).itemsize)
+        e.emit("check", (inside,), (), Report("out-of-bounds", (message,), element), (offset,))
 
 
 SystemCall = Callable[[Resolver, Instr], None]

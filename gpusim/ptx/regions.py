@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gpusim.driver.job import Dim3
 from gpusim.ir.nodes import Parameter, Value, constant
-from gpusim.ir.types import I32, U64, DType
+from gpusim.ir.types import I32, U8, U64, DType
 from gpusim.machines.occupancy import round_up
 from gpusim.ptx.symbols import Variable
 
@@ -42,6 +42,12 @@ class Region:
     variable: Variable | None = None
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        count = self.size // (self.dtype or U8).itemsize
+        extents = self.variable.extents if self.variable else ()
+        return extents if extents and math.prod(extents) == count else (count,)
+
+    @property
     def parameter(self) -> int:
         """The one that takes its address, in global or constant memory."""
         assert isinstance(self.start, Parameter)
@@ -71,7 +77,7 @@ class Regions:
         self._place_shared([each for each in named if each.space == "shared"], shape.dynamic_bytes)
 
     def add(self, variable: Variable, start: Value, size: int = 0) -> Region:
-        dtype = None if variable.type_name == "b8" else variable.dtype
+        dtype = variable.element if variable.type_name == "b8" else variable.dtype
         region = Region(len(self.all), variable.name, variable.space, start, size, dtype, variable)
         self.all.append(region)
         self.by_variable[variable] = region

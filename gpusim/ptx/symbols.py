@@ -67,6 +67,9 @@ class Variable:
     alignment: int
     is_array: bool
     data: NDArray[np.uint8] | None = None  # in global and constant memory
+    # Of a shared array, if its source tells them
+    extents: tuple[int, ...] = ()
+    element: DType | None = None
 
     @property
     def dtype(self) -> DType:

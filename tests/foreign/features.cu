@@ -166,6 +166,14 @@ __global__ void unsynchronised(float* y) {
     y[ID] = neighbour(tile);
 }
 
+#define SIDE 4
+__global__ void overrun(float* y) {
+    __shared__ float padded[SIDE][SIDE + 1], other[SIDE];
+    other[threadIdx.x % SIDE] = padded[threadIdx.x][2] = 1;
+    __syncthreads();
+    y[ID] = padded[ID][ID] + other[ID];
+}
+
 __global__ void columns(float* y) {
     __shared__ float tile[32 * 32];
     tile[32 * threadIdx.x] = y[ID];

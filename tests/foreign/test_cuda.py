@@ -186,6 +186,11 @@ def test_a_race_is_told_in_the_words_of_the_source(module):
     assert earlier.stack[0].text == "tile[threadIdx.x] = y[ID];"
 
 
+def test_an_overrun_names_the_element_as_the_source_declares_it(module):
+    with pytest.raises(gs.KernelError, match=r"thread 4 of block 0, padded\[4, 2\] is not within"):
+        module["overrun"][1, 5](np.zeros(5, np.float32))
+
+
 def test_counters_and_traces_are_by_source_line(module):
     y = np.arange(32, dtype=np.float32)
     run = module["columns"][1, 32](y, record=True)
@@ -210,7 +215,8 @@ def test_includes_defines_and_errors(tmp_path, compiler):
     folder.mkdir()
     (folder / "value.cuh").write_text("__device__ int value() { return VALUE; }\n")
     source = tmp_path / "kern $(el) é.cu"
-    text = "// größe\r\n#include <value.cuh>\r\n__global__ void k(int* y) {\r\n  *y = value();\r\n}\r\n"
+    text = "// größe\r\n#include <value.cuh>\r\n"
+    text += "__global__ void k(int* y) {\r\n  *y = value();\r\n}\r\n"
     source.write_bytes(text.encode("utf-8-sig"))
     y = np.zeros(1, np.int32)
     run = gs.load_cuda(source, folder, defines={"VALUE": 42}, compiler=compiler)["k"][1, 1](y)

@@ -74,7 +74,7 @@ def test_counters_and_findings_are_at_the_python_line():
     assert [(e.text, e.bank_conflicts) for e in run.lines.values() if e.bank_conflicts] == [
         ("dst[y, x] = tile[x, y]", 31 * 32)
     ]
-    with pytest.raises(gs.KernelError, match=r"tile\[\d+\].*cuda.syncthreads\(\)"):
+    with pytest.raises(gs.KernelError, match=r"tile\[\d+, \d+\].*cuda.syncthreads\(\)"):
         launch(src, dst, False)
     with pytest.raises(gs.KernelError, match=r"src\[31, 0\]") as caught:
         launch(src[:31], dst, True)
@@ -117,7 +117,7 @@ def test_what_numba_refuses_is_an_error_at_its_line():
     assert line_of(caught.value) == "x[0] = x.nothing"
     with pytest.raises(gs.LaunchError, match="no type for an argument"):
         gs.from_numba(kernel)[1, 1](object())
-    with pytest.raises(gs.LaunchError, match="takes a @cuda.jit kernel"):
+    with pytest.raises(gs.LaunchError, match=r"takes a @cuda\.jit kernel"):
         gs.from_numba(print)
 
 

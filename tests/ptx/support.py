@@ -17,8 +17,9 @@ def kernel(body, parameters=("out",), before=""):
     declared = ", ".join(f".param .u64 p_{name}" for name in parameters)
     loads = "".join(f".reg .b64 %{name}; ld.param.u64 %{name}, [p_{name}]; " for name in parameters)
     return module(
-        f"{before}\n.entry k({declared}) {{ .reg .pred %p<9>; .reg .b16 %h<9>; .reg .b32 %r<9>, %i; "
-        f".reg .b64 %d<9>; {loads} mad.lo.u32 %i, %ctaid.x, %ntid.x, %tid.x;\n{body}\n}}"
+        f"{before}\n.entry k({declared}) {{ .reg .pred %p<9>; .reg .b16 %h<9>; "
+        f".reg .b32 %r<9>, %i; .reg .b64 %d<9>; {loads} "
+        f"mad.lo.u32 %i, %ctaid.x, %ntid.x, %tid.x;\n{body}\n}}"
     )["k"]
 
 

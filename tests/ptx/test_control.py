@@ -43,11 +43,14 @@ def test_any_graph_of_branches_runs_as_each_thread_would_and_then_reconverges(se
     graph = random_graph(seed)
     body = "mov.u32 %r0, %i; mul.lo.u32 %r1, %i, 3; mov.u32 %r2, 7; mov.u32 %r3, 20;\n"
     for at, (target, source, number, bit, taken, other) in enumerate(graph):
-        body += f"B{at}: mad.lo.u32 %r{target}, %r{source}, 5, %r{target}; add.u32 %r{target}, %r{target}, {number};"
+        body += f"B{at}: mad.lo.u32 %r{target}, %r{source}, 5, %r{target};"
+        body += f"add.u32 %r{target}, %r{target}, {number};"
         if min(taken, other) <= at:
             body += f"sub.s32 %r3, %r3, 1; setp.lt.s32 %p0, %r3, 0; @%p0 bra B{len(graph)};"
-        body += f"and.b32 %r4, %r{target}, {1 << bit}; setp.eq.u32 %p1, %r4, 0; @!%p1 bra B{taken}; bra B{other};\n"
-    body += f"B{len(graph)}: activemask.b32 %r5; lop3.b32 %r0, %r0, %r1, %r2, 0x96; and.b32 %r0, %r0, %r5;"
+        body += f"and.b32 %r4, %r{target}, {1 << bit}; setp.eq.u32 %p1, %r4, 0;"
+        body += f"@!%p1 bra B{taken}; bra B{other};\n"
+    body += f"B{len(graph)}: activemask.b32 %r5; lop3.b32 %r0, %r0, %r1, %r2, 0x96;"
+    body += "and.b32 %r0, %r0, %r5;"
     assert per_thread(body, 64, timing=False) == [interpret(graph, t) for t in range(64)]
 
 
@@ -59,6 +62,12 @@ def test_lanes_meet_at_the_post_dominator_wherever_it_is_in_the_text():
         EVEN: activemask.b32 %r2; setp.ne.u32 %p1, %r2, 0x55555555; @%p1 trap; bra JOIN;
         END:"""
     assert per_thread(body) == [FULL] * 32
+
+
+def test_a_long_search_with_an_exit_for_each_step():
+    steps = "".join(f"setp.eq.u32 %p0, %i, {n}; @%p0 bra FOUND{n};" for n in range(600))
+    exits = "".join(f"FOUND{n}: mov.u32 %r0, {3 * n}; bra END;" for n in range(600))
+    assert per_thread(f"{steps} {exits} END:", 4, timing=False) == [0, 3, 6, 9]
 
 
 def test_a_table_of_branches():
@@ -148,8 +157,8 @@ def test_faults_in_control():
 
 
 PIPELINE = """.shared .u32 slot[64]; mov.u32 %r0, 0; mov.u32 %r1, 0;
-    and.b32 %r2, %i, 63; mad.lo.u32 %r2, %r2, 4, slot; setp.lt.u32 %p0, %i, 64; setp.ge.u32 %p2, %i, 128;
-    @%p2 bra END;
+    and.b32 %r2, %i, 63; mad.lo.u32 %r2, %r2, 4, slot;
+    setp.lt.u32 %p0, %i, 64; setp.ge.u32 %p2, %i, 128; @%p2 bra END;
     AGAIN: add.u32 %r1, %r1, 1; @%p0 bra CONSUME;
     mul.lo.u32 %r3, %i, %r1; st.shared.u32 [%r2], %r3; bar.arrive 1, 128; {wait} bra NEXT;
     CONSUME: bar.sync 1, 128; ld.shared.u32 %r3, [%r2]; add.u32 %r0, %r0, %r3; bar.arrive 2, 128;

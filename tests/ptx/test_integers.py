@@ -159,12 +159,12 @@ WORDS = {
     "mad.lo.cc.u32 %r0, %r1, %r2, %r3; madc.hi.u32 %r0, %r1, %r2, 0;": lambda a, b, c: (
         a * b + c >> 32
     ),
-    "setp.lt.s32 %p1, %r1, %r2; setp.lo.xor.u32 %p2|%p3, %r2, %r3, !%p1; selp.b32 %r0, 1, 2, %p3;": (
+    "setp.lt.s32 %p1, %r1, %r2; setp.lo.xor.u32 %p2|%p3, %r2, %r3, !%p1; "
+    "selp.b32 %r0, 1, 2, %p3;": (
         lambda a, b, c: 1 if (b >= c) ^ (signed(a, 32) >= signed(b, 32)) else 2
     ),
-    "setp.lt.u32 %p1, %r1, %r2; mov.b32 %r0, %r1; @%p1 add.u32 %r0, %r0, 5; @!%p1 not.b32 %r0, %r2;": (
-        lambda a, b: a + 5 if a < b else ~b
-    ),
+    "setp.lt.u32 %p1, %r1, %r2; mov.b32 %r0, %r1; @%p1 add.u32 %r0, %r0, 5; "
+    "@!%p1 not.b32 %r0, %r2;": (lambda a, b: a + 5 if a < b else ~b),
 }
 
 

@@ -65,7 +65,8 @@ def test_a_variable_may_not_run_into_its_neighbour(space):
 
 
 def test_dynamic_shared_memory_has_the_size_that_the_launch_gives():
-    body = "mad.lo.u32 %r1, %i, 4, dynamic; st.shared.u32 [%r1], %dynamic_smem_size; ld.shared.u32 %r0, [%r1];"
+    body = "mad.lo.u32 %r1, %i, 4, dynamic; st.shared.u32 [%r1], %dynamic_smem_size;"
+    body += "ld.shared.u32 %r0, [%r1];"
     declared = ".extern .shared .align 4 .b8 dynamic[];"
     assert per_thread(body, 8, declared, shared_bytes=32) == [32] * 8
     assert "shared_bytes" in finding(lambda: per_thread(body, 8, declared)).message
@@ -182,6 +183,7 @@ def test_only_a_read_only_load_moves_above_a_store(qualifier, order):
 
 def test_parameters_conversions_and_address_arithmetic_cost_nothing_more_than_on_the_card():
     body = """mov.u64 %d0, %x; cvta.to.global.u64 %d1, %d0; ld.global.s32 %r0, [%d1];
-        mul.wide.s32 %d2, %r0, 4; add.s64 %d3, %d1, %d2; add.s64 %d4, %d3, 8; st.global.u32 [%d4], 1;"""
+        mul.wide.s32 %d2, %r0, 4; add.s64 %d3, %d1, %d2; add.s64 %d4, %d3, 8;
+        st.global.u32 [%d4], 1;"""
     run = kernel(body, ("x",))[1, 1](np.zeros(4, np.int32))
     assert [each.op for each in run.program.instructions] == ["load", "address", "store", "exit"]

@@ -77,7 +77,8 @@ def test_shuffles_read_the_cards_lanes(bounds_known):
         mode = case["mode"].replace("xor", "bfly")
         bounds = (32 - case["width"]) << 8 | 31 * (mode != "up")
         hide = "" if bounds_known else "add.u32 %r1, %r1, %ctaid.x;"
-        body = f"mov.u32 %r1, {bounds}; {hide} shfl.sync.{mode}.b32 %r0, %i, {case['operand']}, %r1, -1;"
+        body = f"mov.u32 %r1, {bounds}; {hide}"
+        body += f"shfl.sync.{mode}.b32 %r0, %i, {case['operand']}, %r1, -1;"
         assert per_thread(body, timing=False) == case["source_lane"], case
 
 

@@ -175,7 +175,7 @@ def test_limits(text, cause):
 
 
 def test_a_missing_file():
-    with pytest.raises(gs.CompileError, match="cannot read nowhere.ptx: No such file"):
+    with pytest.raises(gs.CompileError, match=r"cannot read nowhere\.ptx: No such file"):
         gs.load_ptx("nowhere.ptx")
 
 
