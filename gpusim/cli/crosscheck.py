@@ -14,6 +14,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+from rich.progress import track
+
 from gpusim.cli import spread, targets
 from gpusim.cli.spread import Recipe
 from gpusim.cuda import backend, profiler
@@ -73,6 +76,7 @@ def _check_recipe(recipe: Recipe, keep: int, aside: Path | None) -> Crosscheck |
         kinds = {finding.kind for finding in getattr(error, "findings", ())}
         if recipe.derived and kinds <= {"misaligned", "out-of-bounds"}:
             return None
+        vars(error).pop("run", None)  # which cannot leave a worker
         raise
     return _on_card(trial, recipe.source, keep, aside)
 
@@ -109,6 +113,12 @@ def _each_launch(request: Request, script: Path, judge: Callable[[Trial], None])
         raise LaunchError(f"{script} ended with status {verdict.status}")
 
 
+def _gathered(results: Iterator[Crosscheck | None], count: int) -> list[Crosscheck | None]:
+    console = Console(stderr=True)
+    quiet = count <= _FULL_REPORTS or not console.is_terminal
+    return list(track(results, "Checking", count, console=console, transient=True, disable=quiet))
+
+
 def _check_recipes(
     request: Request, aside: Callable[[int], Path | None]
 ) -> list[Crosscheck | None]:
@@ -117,10 +127,10 @@ def _check_recipes(
     jobs = request.jobs or min(os.cpu_count() or 1, _USUAL_PROCESSES)
     workers = min(jobs, len(recipes) // _LAUNCHES_FOR_A_PROCESS)
     if workers < 2:
-        return list(map(_check_recipe, *work))
+        return _gathered(map(_check_recipe, *work), len(recipes))
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     with ProcessPoolExecutor(workers, context, _share_card, (context.Lock(),)) as pool:
-        return list(pool.map(_check_recipe, *work))
+        return _gathered(pool.map(_check_recipe, *work), len(recipes))
 
 
 def on_card(request: Request) -> list[Crosscheck]:

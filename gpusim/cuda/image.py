@@ -23,6 +23,11 @@ ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
 _ALIGNMENT = 256
 
 
+def unrepeated(array: NDArray[Any]) -> NDArray[Any]:
+    """Without the copies that broadcasting makes, which can be far more than memory holds."""
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+
+
 class Image:
     """`data` is a copy of the job's arrays. Its first bytes belong to none of them."""
 
@@ -35,7 +40,7 @@ class Image:
         end = max((place.end & ON_DEVICE for place in places), default=1)
         self.data: Bytes = np.zeros(-(-end // _ALIGNMENT) * _ALIGNMENT, np.uint8)
         for each in job.arrays:
-            self.view(each, self.data)[...] = each.array
+            unrepeated(self.view(each, self.data))[...] = unrepeated(each.array)
 
     def view(self, of: GlobalArray, data: Bytes) -> NDArray[Any]:
         """An array's elements in `data`, which is this image at some moment."""
@@ -52,4 +57,4 @@ class Image:
         """Give the caller's arrays the results in `data`."""
         for each in self.job.arrays:
             if each.written:
-                each.array[...] = self.view(each, data)
+                unrepeated(each.array)[...] = unrepeated(self.view(each, data))

@@ -24,6 +24,7 @@ def wait_for_all(arrived):
         gs.atomic_add(arrived, 0, 1)
         while gs.atomic_load(arrived, 0) < gs.grid_dim.x:
             pass
+    gs.barrier()
 
 
 @needs_compiler
@@ -38,6 +39,13 @@ def test_the_arrays_get_the_cards_results_and_keep_their_layout(monkeypatch):
     first, second, factor, _ = card.launches[0].parameters
     assert (first % 256, second - first, factor) == (12, 4 * 196, 0x40000000)
     assert "Ran on Stand-in in 4.0 us" in str(run) and run.counters.global_load_sectors == 5
+
+
+@needs_compiler
+def test_a_broadcast_array_takes_only_its_own_bytes(monkeypatch):
+    x, y = np.broadcast_to(np.float32(3), 1 << 40), np.zeros(32, np.float32)
+    card = StandIn(monkeypatch, lambda x, y: y.fill(2 * x[-1]), x, y)
+    assert gs.crosscheck(scale, 1, 32, x, y, 2).ok and card.launches[0].data.size <= 1024
 
 
 @needs_compiler

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.cuda import accesses, backend, profiler
-from gpusim.cuda.image import Image
+from gpusim.cuda.image import Image, unrepeated
 from gpusim.cuda.launches import CardLaunch
 from gpusim.driver.job import GlobalArray, Job
 from gpusim.ir.nodes import Function
@@ -63,7 +63,8 @@ class Trial:
             profiler.set_aside(self.compile(), file)
 
     def _inputs(self) -> str:
-        return digest(self.image.view(array, self.image.data) for array in self.job.arrays)
+        image = self.image
+        return digest(unrepeated(image.view(array, image.data)) for array in self.job.arrays)
 
     def against(self, reading: Reading) -> Crosscheck:
         forms = [(array.array.dtype, array.array.size) for array in self.outputs]
