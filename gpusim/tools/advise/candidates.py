@@ -62,7 +62,7 @@ def ranked(
     """The paddings and the swizzles that lower the recorded conflicts, and how many were tried."""
     kinds, found = _kinds(family, traffic.widest, banks), []
     for changes in kinds:
-        scored = []
+        scored: list[tuple[int, int, int, Change]] = []
         for change in changes:
             conflicts = traffic.conflicts_after(change)
             if conflicts is not None and conflicts < traffic.conflicts:

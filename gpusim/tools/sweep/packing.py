@@ -25,7 +25,7 @@ class _Allocation:
     def __init__(self, root: NDArray[Any]) -> None:
         self.root, self.start = root, origin_of(root)
         self.data = np.zeros(np.lib.array_utils.byte_bounds(root)[1] - self.start, np.uint8)
-        _view(self.data, *self.place_of(root), True)[...] = root
+        _view(self.data, True, *self.place_of(root))[...] = root
 
     def place_of(self, array: NDArray[Any]) -> tuple[Any, ...]:
         return array.shape, array.dtype, array.ctypes.data - self.start, array.strides
@@ -34,7 +34,7 @@ class _Allocation:
         return np.array, (self.data,)
 
 
-def _view(data: Any, shape: Any, dtype: Any, offset: int, strides: Any, writeable: bool) -> Any:
+def _view(data: Any, writeable: bool, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
     array = np.ndarray(shape, dtype, data, offset, strides)
     array.flags.writeable = writeable
     return array
@@ -57,7 +57,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.allocations[id(root)] = _Allocation(root)
         allocation = self.allocations[id(root)]
         self.copies.add(id(allocation.data))
-        return _view, (allocation, *allocation.place_of(thing), thing.flags.writeable)
+        return _view, (allocation, thing.flags.writeable, *allocation.place_of(thing))
 
 
 def pack(thing: Any, what: str) -> bytes:

@@ -152,7 +152,7 @@ class Sweep:
 
     def __str__(self) -> str:
         figures = list(dict.fromkeys((self.by, *_SHOWN)))
-        table = [["rank", *self._parameter_columns(), "machine", *figures]]
+        table: list[list[Any]] = [["rank", *self._parameter_columns(), "machine", *figures]]
         for rank, row in self._ranks():
             names = [rank or "", *map(plain, row.parameters.values()), row.machine]
             numbers = [figure_text(name, row.figures.get(name)) for name in figures]
