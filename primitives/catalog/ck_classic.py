@@ -259,27 +259,39 @@ def ck_im2col(
 
 
 @gs.kernel
-def sum_rows(x: gs.Tensor, sums: gs.Tensor, cluster: tuple[int, int]) -> None:
+def sum_rows(x: gs.Tensor, sums: gs.Tensor, cluster: tuple[int, int], passes: gs.Const) -> None:
     m, k = ck.make_cluster_descriptor(cluster).calculate_bottom_index(gs.thread_idx.x)
-    row, padded = gs.block_idx.x * cluster[0] + m, ck.pad(x, cluster)
-    total = 0
-    for column in gs.loop(0, x.shape[1], cluster[1]):
-        total += padded[row, column + k]
+    padded, work = ck.pad(x, (passes * cluster[0], cluster[1])), gs.shared(gs.block_dim.x, x.dtype)
     reduction = ck.PartitionedBlockwiseReduction(
         thread_cluster_lengths=cluster, op_reduce=operator.add
     )
-    total = reduction.reduce(gs.shared(gs.block_dim.x, x.dtype), total)
-    if k == 0 and row < x.shape[0]:
-        sums[row] = total
+    for step in range(passes):
+        row, total = (gs.block_idx.x * passes + step) * cluster[0] + m, 0
+        for column in gs.loop(0, x.shape[1], cluster[1]):
+            total += padded[row, column + k]
+        total = reduction.reduce(work, total)
+        if k == 0 and row < x.shape[0]:
+            sums[row] = total
 
 
-@entry({"rows": 7, "columns": 100, "m": 3, "k": 6}, {"rows": 2, "columns": 999, "m": 1, "k": 256})
+@entry(
+    {"rows": 7, "columns": 100, "m": 3, "k": 6},
+    {"rows": 2, "columns": 999, "m": 1, "k": 256},
+    {"rows": 11, "columns": 200, "m": 2, "k": 64, "passes": 3},
+)
 def ck_block_reduce(
-    machine: gs.Machine, *, rows: int = 1024, columns: int = 1024, m: int = 4, k: int = 64
+    machine: gs.Machine,
+    *,
+    rows: int = 1024,
+    columns: int = 1024,
+    m: int = 4,
+    k: int = 64,
+    passes: int = 1,
 ) -> Case:
-    """Sums rows with PartitionedBlockwiseReduction, on a cluster of `m` x `k` threads."""
+    """Sums rows with PartitionedBlockwiseReduction: `m` x `k` threads, `passes` times a block."""
     x, sums = sample((rows, columns), np.float32), np.zeros(rows, np.float32)
-    return Case(sum_rows, ceil_divide(rows, m), m * k, (x, sums, (m, k)), [(sums, x.sum(axis=1))])
+    args = (x, sums, (m, k), passes)
+    return Case(sum_rows, ceil_divide(rows, m * passes), m * k, args, [(sums, x.sum(axis=1))])
 
 
 @gs.kernel

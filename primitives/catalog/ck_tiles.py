@@ -144,27 +144,30 @@ def max_of_rows(
     out: gs.Tensor,
     butterfly: gs.Const,
     broadcast: gs.Const,
+    passes: gs.Const,
     distribution: TileDistribution,
 ) -> None:
     rows, columns = distribution.lengths
-    top = gs.block_idx.x * rows
-    window = window_on(x, distribution, (top, 0), -math.inf)
-    first = ck_tile.load_tile(window)
-    acc = ck_tile.block_tile_reduce(first, (1,), max, -math.inf, acc_dtype=out.dtype)
-    for _ in gs.loop(columns, x.shape[1], columns):
-        ck_tile.move_tile_window(window, (0, columns))
-        ck_tile.block_tile_reduce(acc, ck_tile.load_tile(window), (1,), max)
-    if butterfly:
-        ck_tile.block_tile_reduce_xor_sync(acc, max)
-    else:
-        ck_tile.block_tile_reduce_sync(acc, max, broadcast)
-    ck_tile.block_tile_reduce_cross_warp_sync(acc, max)
-    ck_tile.store_tile(window_on(out, acc.distribution, (top,)), acc)
+    for step in gs.loop(passes) if passes > 1 else [0]:
+        top = (gs.block_idx.x * passes + step) * rows
+        window = window_on(x, distribution, (top, 0), -math.inf)
+        first = ck_tile.load_tile(window)
+        acc = ck_tile.block_tile_reduce(first, (1,), max, -math.inf, acc_dtype=out.dtype)
+        for _ in gs.loop(columns, x.shape[1], columns):
+            ck_tile.move_tile_window(window, (0, columns))
+            ck_tile.block_tile_reduce(acc, ck_tile.load_tile(window), (1,), max)
+        if butterfly:
+            ck_tile.block_tile_reduce_xor_sync(acc, max)
+        else:
+            ck_tile.block_tile_reduce_sync(acc, max, broadcast)
+        ck_tile.block_tile_reduce_cross_warp_sync(acc, max)
+        ck_tile.store_tile(window_on(out, acc.distribution, (top,)), acc)
 
 
 @entry(
     {"rows": 13, "columns": 300, "broadcast": False, "dtype": "bfloat16"},
     {"rows": 9, "columns": 77, "butterfly": True, "dtype": "int8"},
+    {"rows": 41, "columns": 100, "passes": 3},
 )
 def ck_tile_reduce(
     machine: gs.Machine,
@@ -173,14 +176,16 @@ def ck_tile_reduce(
     columns: int = 1024,
     butterfly: bool = False,
     broadcast: bool = True,
+    passes: int = 1,
     dtype: Any = "float32",
 ) -> Case:
     """Row maxima: in each thread, across lanes by a tree or a butterfly, then across waves."""
     require("float8" not in dtype.name, "the padding is minus infinity, so dtype cannot be fp8")
     x, out = sample((rows, columns), dtype), np.zeros(rows, np.float32)
     distribution = row_distribution(machine, widest_vector(x))
-    args = (x, out, butterfly, broadcast, distribution)
-    return by_rows(max_of_rows, *args, expected=(out, x.max(axis=1)))
+    args = (x, out, butterfly, broadcast, passes, distribution)
+    blocks = ceil_divide(rows, passes * distribution.lengths[0])
+    return Case(max_of_rows, blocks, distribution.num_threads, args, [(out, x.max(axis=1))])
 
 
 def load_float32(
