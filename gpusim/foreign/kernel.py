@@ -75,6 +75,12 @@ class PtxKernel(ForeignKernel):
         signatures.describe_shared_arrays(entry)
         self.compiled = functools.lru_cache(maxsize=16)(self._compile)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PtxKernel, (self.entry,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PtxKernel, (self.entry,)
+
     @functools.cached_property
     def signature(self) -> inspect.Signature:  # type: ignore[override]
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

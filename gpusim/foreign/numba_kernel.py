@@ -228,6 +228,12 @@ class NumbaKernel(ForeignKernel):
         self.dispatcher, self.overloads = kernel, dict[Any, Overload]()
         self.describe(kernel.py_func)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumbaKernel, (self.dispatcher,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumbaKernel, (self.dispatcher,)
+
     def describe(self, function: Callable[..., Any]) -> None:
         code = function.__code__
         self.name, self.signature = function.__name__, inspect.signature(function)

@@ -71,7 +71,7 @@ class Advice:
             for name, before in asdict(self.before).items():
                 yield f"{name.replace('_', ' '):<16}{before:>12,}{getattr(self.after, name):>12,}"
             yield "\nSimulated again with checks on: every output is the same, bit for bit."
-        yield from (textwrap.fill(note, 100) for note in self.notes)
+        yield from (textwrap.fill(note, 100, break_long_words=False) for note in self.notes)
 
     def __str__(self) -> str:
         return printable("\n".join(self._lines()))

@@ -24,7 +24,7 @@ from gpusim.tools.advise.traffic import Traffic
 from gpusim.tools.crosscheck.readings import digest
 
 _SAMPLES = (4, 64, 4096)  # blocks to record: more, while those recorded show too few conflicts
-_MOST_RECORDED = 1 << 19  # warp instructions
+_MOST_RECORDED = 1 << 17  # warp instructions
 _TRIES = 3  # of each kind of change, until one passes
 _SAME_SPEED = 1.01  # cycles within this ratio are not told apart
 _REDIRECTING = threading.Lock()  # All threads have one sys.stdout.
@@ -96,7 +96,7 @@ class Search:
         if change.layout and not self.best.traffic(family).becomes(tried.traffic(family), change):
             return "a view of the tensor has a layout of its own, which would not follow"
         if tried.figures.bank_conflicts >= self.best.figures.bank_conflicts:
-            return f"it leaves {tried.figures.bank_conflicts:,} conflicts"
+            return f"it has no fewer conflicts ({tried.figures.bank_conflicts:,})"
         return tried
 
     def _improve(self, family: list[Allocation], traffic: Traffic) -> tuple[str | None, list[str]]:
@@ -112,9 +112,7 @@ class Search:
                 if isinstance(outcome, _Version):
                     proven[change.words] = outcome
                     break
-                if outcome in refusals:
-                    break
-                refusals[outcome] = f"not {change.words}: {outcome}"
+                refusals.setdefault(outcome.partition(" (")[0], f"not {change.words}: {outcome}")
         fastest = min(each.figures.cycles for each in (self.best, *proven.values()))
         ranks = [
             (v.figures.bank_conflicts, v.figures.shared_bytes, v.figures.cycles, words)
@@ -152,8 +150,14 @@ class Search:
         notes = [f"{site.file} needs `import gpusim as gs`." for site in calls if not site.module]
         if any(fixes for _, fixes in calls.values()):
             notes.append("A layout in numbers is for this launch's sizes; keep it in step.")
+        if calls and after.bank_conflicts:
+            left = [line for line in self.best.run.lines.values() if line.bank_conflicts]
+            places = ", ".join(f"{n.bank_conflicts:,} at {n.file}:{n.line}" for n in left)
+            notes.append(f"Nothing that was tried does better. Conflicts left: {places}.")
         if calls and after.cycles * _SAME_SPEED > before.cycles:
-            notes.append("The launch is hardly faster: these conflicts are not what bounds it.")
+            notes.append(
+                "The launch takes about as long as before: these conflicts are not what bounds it."
+            )
         if before.bank_conflicts and not isinstance(self.launcher.kernel, TracedKernel):
             notes.append("Only a kernel in the kernel language can be given another layout here.")
         elif before.bank_conflicts and not tensors:

@@ -16,6 +16,7 @@ from gpusim.trace.log import Indices
 from gpusim.trace.trace import Trace
 
 _MOST_PATTERNS = 256  # of each kind of access; the rest are left to the simulation
+_MOST_VISITS = 1 << 21  # to elements, that are compared before and after a change
 _ELSEWHERE = -1
 
 
@@ -107,14 +108,20 @@ class Traffic:
             total += each.conflicts(first)
         return total
 
-    def _visits(self, change: Change | None) -> tuple[Indices, Indices]:
-        """A key for each thread's n-th access to an element; and the element, after any change."""
+    def _visits(self, change: Change | None) -> tuple[Indices, Indices, bool]:
+        """A key for each thread's n-th access to an element, and the element after any change.
+
+        Also whether those are all the accesses, and not just the first.
+        """
         table = self._new_addresses(change) if change else np.arange(len(self.owner))
         starts = np.array([tensor.start for tensor in self.tensors])
         unit = min(tensor.dtype.itemsize for tensor in self.tensors)
         log, parts = self.trace.log, [np.zeros((3, 0), np.int64)]
+        every = np.sort([row for batch, _ in self.batches for row in batch.rows.tolist()])
+        most = _MOST_VISITS // (log.width * -(-self.widest // unit))
+        end = every[most] if most < len(every) else len(self.trace)
         for batch, addresses in self.batches:
-            at, lanes = np.nonzero(addresses >= 0)
+            at, lanes = np.nonzero((addresses >= 0) & (batch.rows < end)[:, None])
             rows = batch.rows[at]
             block = np.searchsorted(self.trace.blocks, log.rows["block"][rows])
             thread = (block << 16) + log.rows["warp"][rows] * log.width + lanes
@@ -125,14 +132,16 @@ class Traffic:
             parts.append(np.stack(columns).reshape(3, -1))
         visits = np.concatenate(parts, axis=1)
         _, threads, elements = visits[:, np.lexsort(visits[:2])]
-        return threads << 32 | np.arange(len(threads)) - np.searchsorted(threads, threads), elements
+        keys = threads << 32 | np.arange(len(threads)) - np.searchsorted(threads, threads)
+        return keys, elements, self.trace.header.complete and most >= len(every)
 
     def becomes(self, after: Traffic, change: Change) -> bool:
         """Whether each thread then visits the same elements in order, where they now lie."""
         if len(self.tensors) != len(after.tensors):
             return False
-        (keys, expected), (new_keys, found) = self._visits(change), after._visits(None)
-        if self.trace.header.complete and after.trace.header.complete:
+        keys, expected, is_whole = self._visits(change)
+        new_keys, found, is_whole_after = after._visits(None)
+        if is_whole and is_whole_after:
             return np.array_equal(keys, new_keys) and np.array_equal(expected, found)
         _, ours, theirs = np.intersect1d(keys, new_keys, assume_unique=True, return_indices=True)
         return np.array_equal(expected[ours], found[theirs])

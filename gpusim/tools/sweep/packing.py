@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import io
 import marshal
-from types import CodeType
+import sys
+from functools import cache
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -40,6 +42,12 @@ def _view(data: Any, writeable: bool, shape: Any, dtype: Any, offset: int, strid
     return array
 
 
+@cache
+def _can_be_imported(package: str) -> bool:
+    """By a new process. A file that runpy or pytest loaded by its path often cannot."""
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -49,6 +57,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, CodeType):  # cloudpickle drops its file's name, which messages need
             return marshal.loads, (marshal.dumps(thing),)
+        if isinstance(thing, FunctionType | type):
+            return self._definition(thing)
         is_plain = type(thing) is np.ndarray and thing.size and not thing.dtype.hasobject
         if not is_plain or id(thing) in self.copies:
             return super().reducer_override(thing)
@@ -58,6 +68,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         allocation = self.allocations[id(root)]
         self.copies.add(id(allocation.data))
         return _view, (allocation, thing.flags.writeable, *allocation.place_of(thing))
+
+    def _definition(self, thing: Any) -> Any:
+        name = str(thing.__module__)
+        module, registered = sys.modules.get(name), cloudpickle.list_registry_pickle_by_value()
+        if module is None or name in registered or _can_be_imported(name.partition(".")[0]):
+            return super().reducer_override(thing)
+        cloudpickle.register_pickle_by_value(module)
+        try:
+            return super().reducer_override(thing)
+        finally:
+            cloudpickle.unregister_pickle_by_value(module)
 
 
 def pack(thing: Any, what: str) -> bytes:

@@ -100,7 +100,9 @@ def test_a_layout_that_a_view_would_not_follow_is_not_offered(tmp_path):
     assert [note[:4] for note in advice.tensors[0].notes] == ["not "]
 
 
-def test_a_view_that_would_silently_read_other_elements_is_noticed(tmp_path):
+@pytest.mark.parametrize("most", [1 << 21, 32 * 50])
+def test_a_view_that_would_silently_read_other_elements_is_noticed(most, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusim.tools.advise.traffic._MOST_VISITS", most)
     rows = "gs.SwizzledLayout(gs.Swizzle(1, 0, 5), 0, gs.Layout((n, n), (n, 1)))"
     body = f"tile = gs.shared({rows}, src.dtype)\nview = gs.Tensor(tile, {rows})"
     body += TURN.replace("tile[x, y + j]", "view[x, y + j]").replace(

@@ -14,6 +14,7 @@ import pytest
 
 import gpusim as gs
 import viz
+from tests.support import ROOT
 
 PITCHES = [32, 33, 34, 36, 40, 48]
 CONFLICTS = [62, 0, 2, 6, 14, 30]  # twice gcd(pitch, 32) - 1: one store and one load of a column
@@ -120,6 +121,19 @@ def test_arrays_keep_their_strides_alignment_and_overlap(sweep):
     assert [row.figures["global_load_sectors"] for row in result.in_order] == [4, 5, 8, 4, 1]
     assert "race" in sweep(functools.partial(add[1, 32], base[1:], base))[0].reason
     assert not base.any()
+
+
+def test_a_loaded_ptx_kernel(sweep):
+    copy = gs.load_ptx(ROOT / "traces" / "h100" / "kernels.ptx")["copy_scalar"]
+
+    def launch(n):
+        x, y = np.arange(n, dtype=np.float32), np.zeros(n, np.float32)
+        copy[2, 64](x, y, n)
+        assert (x == y).all()
+
+    launch(8)
+    result = sweep(launch, {"n": [32, 100]})
+    assert [row.figures.get("global_load_sectors") for row in result.in_order] == [4, 13], result[0]
 
 
 def test_users_text_stays_text(sweep, tmp_path):
