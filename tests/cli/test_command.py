@@ -109,8 +109,11 @@ def test_help_does_not_import_numba():
 
 
 LONG = """\
+import signal
 import numpy as np
 import gpusim as gs
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 
 @gs.kernel
 def long(x):
@@ -137,3 +140,18 @@ def test_a_long_launch_shows_progress_on_a_terminal_and_stops_on_ctrl_c(script):
         process.send_signal(signal.SIGINT)
         assert process.stdout.read() == b"untouched\n"
     os.close(screen)
+
+
+def test_a_long_line_is_cut_at_the_column_and_not_at_a_space(gpusim, script):
+    long_line = f"x[0] = int({'+'.join(['1'] * 50)})"
+    script.write_text(SCRIPT.replace("x[gs.thread_idx.x] = 1", long_line), encoding="utf-8")
+    assert f"  {long_line[:57]}...\n" in gpusim("run", script, "--", 40)[1]
+
+
+def test_a_closed_pipe_ends_a_script_quietly(script):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-u", "-m", "gpusim", "run", script, "--", "40"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=ROOT)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
