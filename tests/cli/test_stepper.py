@@ -8,6 +8,7 @@ import gpusim as gs
 from gpusim.cli.stepper.screen import Page, Stepper
 from gpusim.cli.stepper.session import Session
 from gpusim.cli.subjects import Subject
+from primitives import cute
 from tests.support import ROOT
 from tests.trace.kernels import entry, line_in, long_loop, reverse, reversed_run
 
@@ -271,3 +272,23 @@ def test_the_screen(session):
         assert app.return_code == 0
 
     asyncio.run(drive())
+
+
+def test_a_fault_or_a_watch_inside_a_primitive_is_shown_at_the_users_line():
+    @gs.kernel
+    def staged(x):
+        t, tile = gs.thread_idx.x, gs.shared(64, x.dtype)
+        cute.copy(x[t : t + 1], tile[t : t + 1])
+        other = 63 - t
+        cute.copy(tile[other : other + 1], x[t : t + 1])
+
+    with pytest.raises(gs.KernelError) as caught:
+        staged[1, 64](np.arange(64, dtype=np.int32))
+    session = Session(Subject(caught.value.run.trace))
+    assert "\n-> cute.copy(tile[other" in session.greeting
+    assert "\n-> cute.copy(tile[other" in session.execute("thread 3")
+    assert session.execute("p other") == "60"
+    assert str(ROOT / "primitives") in session.execute("down")
+    session.execute("watch tile[60]")
+    assert "\n-> cute.copy(x[t" in session.execute("rc")
+    assert session.execute("p t") == "60"

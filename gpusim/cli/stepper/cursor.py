@@ -58,6 +58,11 @@ class Cursor:
         return self.trace.header.stacks[int(self.timeline.stacks[self.event])]
 
     @property
+    def library_calls(self) -> int:
+        """How many calls lie under the innermost line that the user wrote."""
+        return self.stack[::-1].index(self.trace.header.user_frame(self.stack)) if self.stack else 0
+
+    @property
     def done(self) -> int:
         """How many of its instructions the thread has run."""
         return int(self.timeline.instructions.searchsorted(self.event))

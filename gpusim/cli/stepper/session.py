@@ -98,8 +98,8 @@ class Session:
             hint = f"did you mean {close[0]}?" if close else "help lists the commands"
             raise TraceError(f"{error}. If {name} is meant as a command, {hint}") from None
 
-    def _arrive(self, cursor: Cursor, *news: str) -> str:
-        self.cursor, self.trace, self.up = cursor, cursor.trace, 0
+    def _arrive(self, cursor: Cursor, *news: str, up: int = 0) -> str:
+        self.cursor, self.trace, self.up = cursor, cursor.trace, up
         is_end = cursor.at_line and cursor.stop and cursor.stop.is_end
         return "\n".join([*news, *["--End of the kernel--"] * bool(is_end), self.here])
 
@@ -118,7 +118,7 @@ class Session:
             news = "The trace reached its limit here."
             if faults and not self.trace.header.full:
                 news = f"The launch stopped here. {faults[0].kind}: {faults[0].message}"
-        return self._arrive(end, news)
+        return self._arrive(end, news, up=end.library_calls)
 
     def _move(self, events: Any, direction: int, count: str) -> str:
         found, steps = self.cursor.beyond(events, direction), _count(count)
@@ -185,7 +185,8 @@ class Session:
             if self.breakpoints[number].temporary
             else self.breakpoints[number]
         )
-        return self._arrive(there, f"Breakpoint {number}, {hit.text}, in {views.who(there)}")
+        news = f"Breakpoint {number}, {hit.text}, in {views.who(there)}"
+        return self._arrive(there, news, up=0 if there.at_line else there.library_calls)
 
     @command("restart run")
     def restart(self, _: str) -> str:
@@ -208,7 +209,7 @@ class Session:
         news = f"Fault {index + 1} of {len(faults)}, {fault.kind}: {fault.message}"
         if there.trace.header.full and not fault.is_endless:
             news += f"\nThe trace stops here, at its limit of {len(there.trace):,} instructions."
-        return self._arrive(there, news, views.who(there))
+        return self._arrive(there, news, views.who(there), up=there.library_calls)
 
     def _add(self, breakpoint: Breakpoint) -> str:
         self.breakpoints[number := next(self._numbers)] = breakpoint
@@ -251,7 +252,9 @@ class Session:
 
     def switch(self, block: Any, thread: Any) -> str:
         there = self.cursor.in_thread(self._timeline(block, thread))
-        return self._arrive(there, views.who(there))
+        return self._arrive(
+            there, views.who(there), up=self.up * (there.stack == self.cursor.stack)
+        )
 
     @command("thread", "[THREAD]")
     def thread(self, which: str) -> str:
