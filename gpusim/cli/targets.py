@@ -87,7 +87,7 @@ def run_script(path: Path, args: list[str]) -> Verdict:
             return Verdict(leaving.code or 0)
         print(leaving.code, file=sys.stderr)
         return Verdict(1)
-    except Error:
+    except (Error, BrokenPipeError):
         raise
     except Exception as error:
         own = error.__traceback__

@@ -49,11 +49,14 @@ def _excess(run: Run, line: Line) -> list[tuple[float, str]]:
         cost, ideal = line.total(space, unit), line.total(space, f"ideal_{unit}")
         if cost <= ideal:
             continue
-        cause = "Its lanes use only part of each sector: make the fastest index follow the lane."
+        cause = (
+            "Its lanes use only part of each sector: make the fastest index follow the lane, "
+            "or move a lane's adjacent elements as one vector."
+        )
         if cost < 1.5 * ideal:
             cause = "Its rows start inside a sector: align the array and pad its rows."
         if space == "shared":
-            cause = "Its lanes meet in the same banks: pad the rows, or swizzle the layout."
+            cause = "Its lanes meet in the same banks: pad or swizzle; see `gpusim advise`."
             if not line.bank_conflicts:
                 cause = "Its atomics take turns: reduce within the warp first."
         words = f"{cost:,} {space}-memory {unit} where {ideal:,} would do ({cost / ideal:.3g}x)"
@@ -76,6 +79,10 @@ def worst_line(run: Run) -> str:
     return f"{verdict} Warps wait longest because of line {_name(run, line)} ({reason})."
 
 
+def _clipped(source: str) -> str:
+    return source if len(source) <= _SOURCE_WIDTH else f"{source[: _SOURCE_WIDTH - 3]}..."
+
+
 def _table(run: Run) -> list[str]:
     lines = [line for line in run.lines.values() if line.instructions]
     columns = {name: count for name, count in _COLUMNS.items() if count(run.counters)}
@@ -94,7 +101,7 @@ def _table(run: Run) -> list[str]:
     cells += [row(_name(run, line), line, share(line)) for line in lines]
     cells.append(row("total", run.counters, ""))
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    texts = (textwrap.shorten(line.text, _SOURCE_WIDTH, placeholder=" ...") for line in lines)
+    texts = (_clipped(line.text) for line in lines)
     return [
         "  ".join([*map(str.rjust, figures, widths), source]).rstrip()
         for figures, source in zip(cells, ["source", *texts, ""], strict=True)
