@@ -136,6 +136,9 @@ def _explain(step: Step, expected: str, actual: str, which: str) -> Divergence:
     pairs = list(zip(_lanes(old), _lanes(new), strict=True))
     lane = next((lane for lane, (was, now) in enumerate(pairs) if was != now), 0)
     was, now = (_element(step.access, offset) for offset in pairs[lane])
+    if step.instruction.space == "shared" and None not in pairs[lane]:
+        # The old offset may have held another element, under another padding or swizzle.
+        was, now = f"offset {pairs[lane][0]}", f"{now} at offset {pairs[lane][1]}"
     return Divergence(
         step, first + lane, f"{which}, a {step.op}, touches {now} where it touched {was}"
     )

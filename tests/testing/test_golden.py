@@ -177,3 +177,17 @@ def test_the_plugin(tmp_path):
     assert len(list((tmp_path / "golden" / "test_it").iterdir())) == 2
     assert "2 passed" in pytest_on("# moved\n\n" + TEST.replace("fill(x):", "fill(x):\n"))
     assert "x[0] is 8, and was 7; thread 0 of block 0" in pytest_on(TEST.replace("= 7", "= 8"))
+
+
+def test_after_a_new_swizzle_the_old_access_is_named_by_its_offset(tmp_path):
+    @gs.kernel
+    def staged(x, swizzle):
+        tile = gs.shared((2, 32), x.dtype, swizzle=swizzle)
+        tile[1, gs.thread_idx.x] = x[gs.thread_idx.x]
+
+    x = np.zeros(32, np.float32)
+    Golden(tmp_path, "staged", True)(staged[1, 32](x, gs.Swizzle(1, 0, 5), record=True))
+    with pytest.raises(
+        AssertionError, match=r"tile\[1, 0\] at offset 32 where it touched offset 33"
+    ):
+        Golden(tmp_path, "staged", False)(staged[1, 32](x, None, record=True))
