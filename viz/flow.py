@@ -19,7 +19,7 @@ from viz import sources
 from viz.sources import Source
 from viz.style import BLUE, GREY, INK, PAPER, RULE, Plot, count, label, new_plot, write
 
-_MOST_SHUFFLES = 8
+_MOST_SHUFFLES = 12  # a tree over 64 lanes, and a broadcast back down it
 _REACH = 400  # instructions from one shuffle to the next
 _BOX = 0.13  # half the height of a lane's box, in rows
 
@@ -96,7 +96,15 @@ def _name(step: Step) -> str:
         return op.name
     amounts = np.unique(step.trace.log.lines(step.index, 1, 1)[0][step.mask])
     mode = "from lane" if op.mode == "index" else op.mode
-    return f"{mode} {amounts[0]}" if len(amounts) == 1 else "by index"
+    if len(amounts) == 1:
+        return f"{mode} {amounts[0]}"
+    assert step.source_lanes is not None
+    lanes, size = np.flatnonzero(step.mask), len(step.mask)
+    origins = step.source_lanes[lanes]
+    turns, flips = np.unique((origins - lanes) % size), np.unique(origins ^ lanes)
+    if origins.min() >= 0 and len(turns) == 1:
+        return f"lane + {turns[0]}" if 2 * turns[0] <= size else f"lane - {size - turns[0]}"
+    return f"lane ^ {flips[0]}" if origins.min() >= 0 and len(flips) == 1 else "by index"
 
 
 def _draw(axes: Axes, links: list[_Link], levels: list[Any], feeding: list[set[int]]) -> None:
@@ -157,6 +165,9 @@ def lane_flow(
     )
     legend = {f"feeds lane {lane}": {"facecolor": BLUE}, "does not": {"facecolor": RULE}}
     width = 11.0 if len(levels[0]) <= 32 else 16.0
-    plot = new_plot(finding, sources.notes(source), width, width / 16 * len(links) + 1.0, legend)
+    notes = sources.notes(source)
+    if len(links) == _MOST_SHUFFLES:
+        notes.append(f"A picture follows at most {_MOST_SHUFFLES} shuffles.")
+    plot = new_plot(finding, notes, width, width / 16 * len(links) + 1.0, legend)
     _draw(plot.add_subplot(), links, levels, feeding)
     return plot

@@ -210,8 +210,7 @@ def picture(step: Step) -> Picture:
 
 def plot_access(step: Step) -> Plot:
     drawn = picture(step)
-    line, place = sources.notes(step)
-    notes = [f"{line}   ({place})", drawn.remark]
+    notes = [*sources.notes(step), drawn.remark]
     if step.access and step.access.cost == step.access.ideal and sources.waste_of_line(step):
         notes.append("Other accesses of this line do waste: try another tensor, warp or block.")
     plot = new_plot(drawn.finding, notes, WIDTH, drawn.height, drawn.legend)

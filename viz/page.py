@@ -102,10 +102,13 @@ class _Page:
             f"lines come from the recorded blocks: {name_lanes(header.blocks)}.",
             class_="quiet",
         )
+        # Both lines of a race have its message.
+        first_places: dict[str, Place] = {}
         for place, messages in self.faults.items():
-            yield from (
-                tag("p", self.link(place), f" {words}", class_="finding") for words in messages
-            )
+            for words in messages:
+                first_places.setdefault(words, place)
+        for words, place in first_places.items():
+            yield tag("p", self.link(place), f" {words}", class_="finding")
         counters = summary["counters"]
         figures = {
             "cycles": summary["cycles"],

@@ -160,6 +160,19 @@ def test_lane_flow(machine):
     assert_legible(plot)
 
 
+def test_shuffles_by_index_are_named_by_their_pattern_and_a_whole_tree_is_drawn():
+    @gs.kernel
+    def rotate(out):
+        value = lane = gs.lane_id()
+        for source in [lane + 16, lane + 63, lane ^ 5, lane * 3] * 3:
+            value += gs.shuffle(value, source % 64)
+        out[lane] = value
+
+    plot = viz.lane_flow(rotate[1, 64](np.zeros(64, np.int32), machine="mi300x", record=True))
+    names = [name.get_text() for name in plot.axes[0].get_yticklabels()]
+    assert names == ["lane + 16", "lane - 1", "lane ^ 5", "by index"] * 3
+
+
 def test_plots_of_runs_are_legible(machine):
     slow, fast = (entry("transpose", machine, rows=64, columns=64, pitch=n) for n in (32, 33))
     thin = entry("vector_copy", machine, n=999, width=1, stride=3, dtype="uint8")

@@ -4,10 +4,12 @@ import os
 import runpy
 import shutil
 
+import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+import gpusim as gs
 import viz
 from tests.trace.kernels import entry
 
@@ -84,3 +86,17 @@ def test_a_finding_and_hostile_text(browser, tmp_path):
     assert finding.text.endswith("<b>no</b>")
     finding.find_element(By.TAG_NAME, "a").click()
     assert "assert gs.thread_idx.x < 5" in browser.find_element(By.CSS_SELECTOR, ":target").text
+
+
+def test_a_race_is_listed_once_and_marked_at_both_lines(browser, tmp_path):
+    @gs.kernel
+    def unordered(x):
+        t, tile = gs.thread_idx.x, gs.shared(64, x.dtype)
+        tile[t] = x[t]
+        x[t] = tile[63 - t]
+
+    with pytest.raises(gs.KernelError) as caught:
+        unordered[1, 64](np.arange(64))
+    show(browser, caught.value.run, tmp_path / "report.html")
+    assert len(browser.find_elements(By.CSS_SELECTOR, ".finding")) == 3
+    assert len(browser.find_elements(By.CSS_SELECTOR, "table .finding")) == 2
