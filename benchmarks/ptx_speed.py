@@ -27,7 +27,7 @@ def rates(kernels: list[gs.Kernel], name: str, elements: int, options: Any) -> l
         launch = kernel[job.grid, job.block]
         return elements_per_second(job, lambda y: launch(job.x, y, job.n, **options), repeats=1)
 
-    rounds = [list(map(rate, kernels)) for _ in range(5)]
+    rounds = [list(map(rate, kernels)) for _ in range(9)]
     return list(map(max, *rounds))
 
 

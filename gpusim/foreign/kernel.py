@@ -19,7 +19,7 @@ from gpusim.foreign.packing import Fields
 from gpusim.ir.nodes import Function
 from gpusim.ir.types import U8, U32
 from gpusim.launch import arguments
-from gpusim.launch.kernel import Kernel, Launcher, lowered
+from gpusim.launch.kernel import Invocation, Kernel, Launcher, lowered
 from gpusim.layout import Layout
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
@@ -39,6 +39,10 @@ class ForeignKernel(Kernel):
         "gs.nvidia.cp_async_fence()": "cp.async.commit_group",
         "gs.nvidia.cp_async_wait()": "cp.async.wait_group",
     }
+
+    def bound(self, call: Invocation) -> inspect.BoundArguments:
+        named = {name: value for name, value in call.keywords.items() if name != "shared_bytes"}
+        return arguments.match(self.name, self.signature, call.args, named)
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Launcher:
         if isinstance(shape, tuple) and len(shape) in (3, 4):
@@ -78,9 +82,6 @@ class PtxKernel(ForeignKernel):
     def __reduce__(self) -> tuple[Any, ...]:
         return PtxKernel, (self.entry,)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PtxKernel, (self.entry,)
-
     @functools.cached_property
     def signature(self) -> inspect.Signature:  # type: ignore[override]
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -96,20 +97,10 @@ class PtxKernel(ForeignKernel):
             program = lowered(translated.function)
         return translated, program, _tensors(translated, self.entry.code.frame_bytes)
 
-    def prepare(
-        self,
-        args: tuple[Any, ...],
-        keywords: dict[str, Any],
-        machine: Machine,
-        grid: Dim3,
-        block: Dim3,
-        max_steps: int,
-    ) -> tuple[Job, Function]:
-        named = dict(keywords)
-        dynamic = named.pop("shared_bytes", 0)
-        given = arguments.match(self.name, self.signature, args, named).args
+    def prepare(self, call: Invocation) -> tuple[Job, Function]:
+        given = self.bound(call).args
         parts = [packing.argument(*pair) for pair in zip(self.formals, given, strict=True)]
-        return self.job(parts, dynamic, machine, grid, block, max_steps)
+        return self.job(parts, call)
 
     def _check_limits(self, dynamic: Any, machine: Machine, block: Dim3) -> int:
         """Returns the bytes of dynamic shared memory."""
@@ -137,17 +128,10 @@ class PtxKernel(ForeignKernel):
             )
         return operator.index(dynamic)
 
-    def job(
-        self,
-        parts: list[Fields],
-        dynamic: Any,
-        machine: Machine,
-        grid: Dim3,
-        block: Dim3,
-        max_steps: int,
-    ) -> tuple[Job, Function]:
+    def job(self, parts: list[Fields], call: Invocation) -> tuple[Job, Function]:
         """`parts` has the bytes of each parameter."""
-        dynamic, fields = self._check_limits(dynamic, machine, block), Fields()
+        machine, block, fields = call.machine, call.block, Fields()
+        dynamic = self._check_limits(call.keywords.get("shared_bytes", 0), machine, block)
         for formal, part in zip(self.formals, parts, strict=True):
             fields.put(formal.offset, part)
         words = np.frombuffer(
@@ -189,5 +173,4 @@ class PtxKernel(ForeignKernel):
             for argument, place in zip(given, places, strict=False):
                 words[list(argument.words)] = place.first
         bits = words.tolist() + [0] * (len(variables) + 1)
-        job = Job(self.name, program, machine, grid, block, bits, arrays, max_steps, tensors)
-        return job, translated.function
+        return call.job(self.name, program, bits, arrays, tensors), translated.function

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.cuda import toolkit
-from gpusim.driver.job import Dim3, Job
+from gpusim.driver.job import Job
 from gpusim.errors import CompileError, Frame, LaunchError
 from gpusim.foreign import numba_device, packing
 from gpusim.foreign.kernel import ForeignKernel
@@ -28,7 +28,7 @@ from gpusim.foreign.packing import Fields
 from gpusim.ir.nodes import Function
 from gpusim.ir.types import ALL
 from gpusim.launch import arguments
-from gpusim.machines import Machine
+from gpusim.launch.kernel import Invocation
 from gpusim.ptx.parse import parse
 from gpusim.ptx.symbols import Variable
 
@@ -231,9 +231,6 @@ class NumbaKernel(ForeignKernel):
     def __reduce__(self) -> tuple[Any, ...]:
         return NumbaKernel, (self.dispatcher,)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NumbaKernel, (self.dispatcher,)
-
     def describe(self, function: Callable[..., Any]) -> None:
         code = function.__code__
         self.name, self.signature = function.__name__, inspect.signature(function)
@@ -274,23 +271,13 @@ class NumbaKernel(ForeignKernel):
     def place(self, value: Any) -> Any:
         return _unhinted(value)
 
-    def prepare(
-        self,
-        args: tuple[Any, ...],
-        keywords: dict[str, Any],
-        machine: Machine,
-        grid: Dim3,
-        block: Dim3,
-        max_steps: int,
-    ) -> tuple[Job, Function]:
-        named = dict(keywords)
-        dynamic = named.pop("shared_bytes", 0)
-        bound = arguments.match(self.name, self.signature, args, named)
+    def prepare(self, call: Invocation) -> tuple[Job, Function]:
+        bound = self.bound(call)
         given = tuple(arguments.as_array(name, value) for name, value in bound.arguments.items())
         self.current = overload = self.overload(given)
         each = zip(overload.names, overload.numba.argument_types, given, strict=True)
         parts = [part for argument in each for part in overload.parts(*argument, self.place)]
-        return overload.kernel.job(parts, dynamic, machine, grid, block, max_steps)
+        return overload.kernel.job(parts, call)
 
     def finished(self) -> None:
         self.current.raise_exception()

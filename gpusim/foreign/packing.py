@@ -119,7 +119,8 @@ def _field(name: str, value: Any) -> Fields:
 
 def _scalar_type(formal: Formal, value: Any) -> DType | None:
     """The number that `value` is to become, if it is one. Newer compilers declare only sizes."""
-    declared, given = formal.declared, getattr(value, "dtype", None)
+    declared = formal.declared
+    given: DType | None = getattr(value, "dtype", None)
     if not isinstance(value, int | float) and not (
         isinstance(value, np.generic) and given in types.ALL
     ):
@@ -130,7 +131,7 @@ def _scalar_type(formal: Formal, value: Any) -> DType | None:
         return None
     is_real = isinstance(value, float) or given in FLOATS
     if is_real and declared.type_name in ("b16", "u16") and given in types.HALVES:
-        return np.dtype(given)
+        return given
     is_untyped = declared.type_name in ("b32", "b64")
     return np.dtype(f"f{declared.size}") if is_real and is_untyped else declared.dtype
 

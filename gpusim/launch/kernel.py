@@ -128,6 +128,29 @@ def _is_const(annotation: Any) -> bool:
     return annotation is Const
 
 
+@dataclass(frozen=True)
+class Invocation:
+    """What a launch gives its kernel. The grid and the block have been checked."""
+
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+    machine: Machine
+    grid: Dim3
+    block: Dim3
+    max_steps: int
+
+    def job(
+        self,
+        name: str,
+        program: Program,
+        bits: list[int],
+        arrays: list[GlobalArray],
+        tensors: tuple[BlockTensor, ...],
+    ) -> Job:
+        geometry = (self.machine, self.grid, self.block)
+        return Job(name, program, *geometry, bits, arrays, self.max_steps, tensors)
+
+
 class Kernel(ABC):
     """A function that every thread of a grid runs. Launch it with `kernel[grid, block](...)`."""
 
@@ -138,15 +161,7 @@ class Kernel(ABC):
     wording: ClassVar[Mapping[str, str]] = {}  # its language's words for those in a finding
 
     @abstractmethod
-    def prepare(
-        self,
-        args: tuple[Any, ...],
-        keywords: dict[str, Any],
-        machine: Machine,
-        grid: Dim3,
-        block: Dim3,
-        max_steps: int,
-    ) -> tuple[Job, Function]:
+    def prepare(self, call: Invocation) -> tuple[Job, Function]:
         """Compile it for these arguments, unless that has been done before."""
 
     def notes(
@@ -193,21 +208,13 @@ class TracedKernel(Kernel):
         self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
         functools.update_wrapper(self, function, updated=())
 
-    def prepare(
-        self,
-        args: tuple[Any, ...],
-        keywords: dict[str, Any],
-        machine: Machine,
-        grid: Dim3,
-        block: Dim3,
-        max_steps: int,
-    ) -> tuple[Job, Function]:
-        bound = arguments.bind(self.name, self.signature, args, keywords)
-        traced = trace(self.code, bound, self.constants, machine, grid, block)
+    def prepare(self, call: Invocation) -> tuple[Job, Function]:
+        bound = arguments.bind(self.name, self.signature, call.args, call.keywords)
+        traced = trace(self.code, bound, self.constants, call.machine, call.grid, call.block)
         program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
-        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(block))
+        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(call.block))
         bits = traced.parameter_bits
-        job = Job(self.name, program, machine, grid, block, bits, arrays, max_steps, tensors)
+        job = call.job(self.name, program, bits, arrays, tensors)
         return job, traced.function
 
     def notes(
@@ -320,6 +327,5 @@ class Launcher:
         if not isinstance(max_steps, int) or not 0 < max_steps < 1 << 62:
             raise LaunchError(f"max_steps must be a positive integer, not {max_steps!r}")
         grid, block = arguments.geometry(self.grid, self.block, machine)
-        return self.kernel.prepare(
-            args, {**self.keywords, **keywords}, machine, grid, block, max_steps
-        )
+        keywords = {**self.keywords, **keywords}
+        return self.kernel.prepare(Invocation(args, keywords, machine, grid, block, max_steps))

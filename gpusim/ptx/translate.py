@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from gpusim.errors import CompileError, Frame
 from gpusim.ir.nodes import Function
@@ -32,7 +33,7 @@ class Entry:
     """A kernel with its calls inlined. Making one refuses whatever cannot be run."""
 
     def __init__(self, linked: Linked, routine: Routine, unit: Unit) -> None:
-        self.linked, self.routine = linked, routine
+        self.linked, self.routine, self.unit = linked, routine, unit
         self.name, self.origin = names.qualified(routine.name), Frame(unit.file, routine.line, "")
         if any(name in routine.attributes for name in _CLUSTERS):
             raise CompileError(
@@ -43,6 +44,9 @@ class Entry:
             self.flow = flow.arrange(self.code)
         self.source = self.code.first_line or self.origin
         self.translate(Shape((32, 1, 1), 0, (), self.variables))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Entry, (self.linked, self.routine, self.unit)
 
     @property
     def variables(self) -> tuple[Variable, ...]:

@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import math
+import pickle
 
 import ml_dtypes
 import numpy as np
@@ -86,6 +87,12 @@ def test_constant_and_device_variables(module):
     module.variable("coefficients", np.float32)[:] = 0, 0, 0, 9
     module["polynomial"][1, 4](y)
     assert (y.tolist(), module.variable("launches").tolist()) == ([9] * 4, [2])
+
+
+def test_a_kernel_can_be_sent_to_another_process(module):
+    y = np.zeros(2, np.int32)
+    pickle.loads(pickle.dumps(module["virtual_calls"]))[1, 2](y)
+    assert y.tolist() == [0, 1]
 
 
 def test_dynamic_shared_memory(module):
