@@ -75,6 +75,11 @@ class Module(Mapping[str, "PtxKernel"]):
             is_unique = names.matching(names.qualified(symbol), self._routines) == [symbol]
             yield names.qualified(symbol) if is_unique else names.readable(symbol)
 
+    def __contains__(self, name: object) -> bool:
+        from gpusim.ptx import names
+
+        return bool(names.matching(str(name), self._routines))
+
     def __len__(self) -> int:
         return len(self._routines)
 

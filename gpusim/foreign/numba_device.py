@@ -130,7 +130,7 @@ class Device:
 class Context:
     def __init__(self) -> None:
         self.device, self.nanoseconds = Device(self), 0
-        self.deallocations: list[Any] = []
+        self.deallocations, self.memory_manager = list[Any](), self  # nothing waits to be freed
         self.allocations: weakref.WeakValueDictionary[int, NDArray[np.uint8]]
         self.allocations = weakref.WeakValueDictionary()
         self._streams = itertools.count(16)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,13 +11,25 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from gpusim.errors import LaunchError, NoDeviceError
 from gpusim.launch.kernel import Kernel
 
 _TARGET = "numba.cuda"
 
 
+def _require_compiler() -> None:
+    refusal = "numba.cuda kernels cannot be run"
+    if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0":
+        raise LaunchError(f"{refusal} while NUMBA_ENABLE_CUDASIM hides their compiler; unset it")
+    try:
+        importlib.import_module("gpusim.cuda.toolkit")
+    except NoDeviceError as error:
+        raise LaunchError(f"{refusal}: {error.args[0]}") from None
+
+
 def from_numba(kernel: Any) -> Kernel:
     """A `@cuda.jit` kernel, or its plain function, compiled by Numba and run by the simulator."""
+    _require_compiler()
     from gpusim.foreign.numba_kernel import NumbaKernel
 
     return NumbaKernel(kernel)
@@ -57,6 +70,7 @@ def simulated_numba(check: bool = True, timing: bool = True) -> Iterator[None]:
     with ExitStack() as stack:
 
         def attach() -> None:
+            _require_compiler()
             from gpusim.foreign.numba_host import attached
 
             stack.enter_context(attached(check, timing))

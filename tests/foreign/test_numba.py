@@ -121,6 +121,12 @@ def test_what_numba_refuses_is_an_error_at_its_line():
         gs.from_numba(print)
 
 
+def test_numbas_own_simulator_must_be_off(monkeypatch):
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
+    with pytest.raises(gs.LaunchError, match="NUMBA_ENABLE_CUDASIM"):
+        gs.from_numba(transpose)
+
+
 def test_the_simulator_stands_in_only_for_a_while():
     before = cuda.is_available()
     with gs.simulated_numba():
