@@ -87,7 +87,8 @@ class Search:
         try:
             tried = self._simulated({**self.best.changes, **{a.site: change for a in family}})
         except KernelError as error:
-            return f"it faults ({error.findings[0].kind})"
+            hint = ", as when a view keeps the old strides" if change.layout else ""
+            return f"it faults ({error.findings[0].kind}){hint}"
         except (CompileError, LaunchError) as error:
             return f"it is refused ({getattr(error, 'message', error)})"
         if tried.results != self.first.results:

@@ -194,3 +194,11 @@ def test_an_h100_ran_the_suggestions_faster_and_counted_the_same_conflicts(recor
     for side, launch in ((before, case), (after, edited_case(case, recorded["edits"], tmp_path))):
         conflicts = launch.run(check=False, timing=False).counters.bank_conflicts
         assert conflicts == statistics.median(side["bank_conflicts"])
+
+
+def test_conflicts_that_are_left_are_named_by_line(tmp_path):
+    body = BODIES["plain"] + "flat = gs.shared(1024, src.dtype)\n"
+    body += "for step in (2, 3, 5, 6, 10, 12, 32):\n    flat[x * step] = 0\n"
+    advice = follow(source_of(body), tmp_path)
+    line = source_of(body).count("\n")
+    assert f"left: {advice.after.bank_conflicts} at {tmp_path}/before.py:{line}." in advice.notes[0]
