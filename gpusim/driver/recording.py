@@ -39,16 +39,20 @@ def _is_kept(each: Instruction) -> bool:
     return each.counted or bool(each.space) or each.op == "print"
 
 
-def _shuffled_type(instructions: list[Instruction], pc: int) -> str:
-    """A shuffle moves bits. Go by the arithmetic that uses its result, or made its operand."""
+def _shuffled_type(instructions: list[Instruction], pc: int, buffers: list[Buffer]) -> str:
+    """A shuffle moves bits. Go by the arithmetic that uses its result, or its operand's source."""
     shuffle = instructions[pc]
     result, operand = Operand("register", shuffle.writes[0]), shuffle.reads[0]
     after, before = instructions[pc + 1 : pc + _NEARBY], instructions[max(pc - _NEARBY, 0) : pc]
     users = (each for each in after if result in each.reads)
-    makers = (each for each in reversed(before) if operand.index in each.writes)
-    for each, side in ((next(users, None), 0), (next(makers, None), -1)):
+    maker = next((each for each in reversed(before) if operand.index in each.writes), None)
+    for each, side in ((next(users, None), 0), (maker, -1)):
         if each and each.op in ARITHMETIC and each.types[side].itemsize == 4:
             return each.types[side].name
+    if maker and maker.op == "load" and operand.kind == "register":
+        for buffer in buffers:
+            if maker.detail.element.tensor == (buffer.name,) and buffer.dtype.itemsize == 4:
+                return buffer.type_name
     return U32.name
 
 
@@ -120,9 +124,10 @@ class Recording:
             return numbers.setdefault(stack or UNKNOWN_PLACE, len(numbers))
 
         ops = [Op.of(each, number(each.stack)) for each in job.program.instructions]
+        buffers = self._buffers()
         for pc, op in enumerate(ops):
             if op.name in LANE_OPS:
-                ops[pc] = op._replace(dtype=_shuffled_type(job.program.instructions, pc))
+                ops[pc] = op._replace(dtype=_shuffled_type(job.program.instructions, pc, buffers))
         faults = [
             Fault(
                 *(finding.kind, finding.message, number(side.stack)),
@@ -144,7 +149,7 @@ class Recording:
             blocks=self.selection.blocks.tolist(),
             ops=ops,
             stacks=list(numbers),
-            buffers=self._buffers(),
+            buffers=buffers,
             executed=executed if self.faulted else len(log.rows),
             complete=not (self.faulted or self.recorder.stopped),
             full=self.recorder.stopped,

@@ -173,6 +173,16 @@ def test_shuffles_by_index_are_named_by_their_pattern_and_a_whole_tree_is_drawn(
     assert names == ["lane + 16", "lane - 1", "lane ^ 5", "by index"] * 3
 
 
+@pytest.mark.parametrize(("dtype", "words"), [(np.float32, "-5.5"), (np.int32, "-5")])
+def test_a_value_shuffled_straight_from_memory_keeps_its_type(dtype, words):
+    @gs.kernel
+    def spread(x):
+        x[gs.lane_id()] = gs.shuffle(x[gs.lane_id()], 5)
+
+    plot = viz.lane_flow(spread[1, 32]((-0.5 - np.arange(32)).astype(dtype), record=True))
+    assert f"lane 0 holds {words}, which" in plot.finding
+
+
 def test_plots_of_runs_are_legible(machine):
     slow, fast = (entry("transpose", machine, rows=64, columns=64, pitch=n) for n in (32, 33))
     thin = entry("vector_copy", machine, n=999, width=1, stride=3, dtype="uint8")
