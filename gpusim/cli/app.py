@@ -177,6 +177,8 @@ def crosscheck(
         _print_json({"ok": ok, "launches": [each.as_dict() for each in results]})
     else:
         print(printable("\n".join(checks.report(request, results))))
+        if replay:
+            print("The card's side is from the recording; no GPU was used.")
     raise typer.Exit(0 if ok else FINDING)
 
 

@@ -82,6 +82,7 @@ def test_an_entry_runs_on_both_machines_and_replays_with_its_settings(
     assert status == 0 and "1 of the launches have 64 lanes and ran as an emulation" in out
     status, out, _ = gpusim("crosscheck", "--replay", tmp_path / "saved", "--machine", "mi300x")
     assert status == 0 and "rows=40 columns=8" in out and "All 1 launches" in out
+    assert "no GPU was used" in out
     assert "Skipped, with no launch here: vector_copy, block_sum" in out
 
 

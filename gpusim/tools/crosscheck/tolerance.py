@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpusim.ir.types import FLOATS, DType
 from gpusim.tools.crosscheck.dependence import APPROXIMATE, ORDER, Cause
 
-_APPROXIMATE_UNITS = 16  # of the last place. CUDA documents up to 10 for one function.
+_APPROXIMATE_UNITS = 16  # of the last place; away from its zeros, one function was off by 5
 _SUM_UNITS = 4  # times the square root of the number of terms
 
 
