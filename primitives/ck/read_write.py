@@ -13,7 +13,7 @@ import gpusim as gs
 from gpusim.layout.integers import Integer
 from primitives.ck.convert import Scalar
 from primitives.ck.indices import constants
-from primitives.ck.slice_window import Operator, SliceWindow, call, make_share, make_walk
+from primitives.ck.slice_window import Operator, SliceWindow, call_each, make_share, make_walk
 from primitives.ck.view import Viewable, as_view
 
 
@@ -100,4 +100,4 @@ class ThreadwiseTensorSliceTransferV3r1(ThreadGroupTensorSliceTransferV4r1):
 
 
 def _apply(element_op: Operator | None, values: list[Scalar]) -> list[Scalar]:
-    return values if element_op is None else [call(element_op, value) for value in values]
+    return values if element_op is None else call_each(element_op, values)

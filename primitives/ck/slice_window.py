@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -172,3 +172,9 @@ def thread_id() -> Integer:
 def call(operator: Operator, *operands: Any) -> Any:
     """Call a user's operator as device code would, so that `max` and `math.exp` work."""
     return operator(*operands)
+
+
+@gs.device
+def call_each(operator: Operator, *vectors: Iterable[Any]) -> list[Any]:
+    """As `call`, on the first element of every vector, then on the second, and so on."""
+    return [operator(*operands) for operands in zip(*vectors, strict=True)]

@@ -139,15 +139,9 @@ class Spread(RuntimeInteger):
         if difference.unknowns:
             return Variation.ANY
         deltas = list(difference.deltas)
-        if (
-            len(
-                {
-                    delta // difference.modulus if difference.modulus else delta < 0
-                    for delta in deltas
-                }
-            )
-            == 1
-        ):
+        modulus = difference.modulus
+        sides = {delta // modulus if modulus else delta < 0 for delta in deltas}
+        if len(sides) == 1:
             return Variation.NONE
         return Variation.RANGE if sorted(deltas) in (deltas, deltas[::-1]) else Variation.ANY
 

@@ -12,7 +12,8 @@ from typing import Any
 import gpusim as gs
 from gpusim.layout.integers import Integer
 from primitives.ck.convert import Scalar
-from primitives.ck.slice_window import Operator, SliceWindow, call, make_share, make_walk
+from primitives.ck.indices import Index
+from primitives.ck.slice_window import Operator, SliceWindow, call_each, make_share, make_walk
 from primitives.ck.view import Viewable
 
 
@@ -48,16 +49,13 @@ class ThreadGroupTensorSliceTransfer:
         self.dsts = self._windows(
             "dst", dsts, dst_origins, dst_reset_coordinate_after_run, dst_in_mem_op
         )
-        self.element_op = element_op
+        self.element_op = _pass_through if element_op is None else element_op
 
     @gs.device
     def run(self) -> None:
         if self.share.active:
             for start in self.walk.starts:
-                vectors = [src.read(start) for src in self.srcs]
-                results = [self._apply(*elements) for elements in zip(*vectors, strict=True)]
-                for number, dst in enumerate(self.dsts):
-                    dst.write(start, [result[number] for result in results])
+                self._move_vector(start)
         for window in self.srcs + self.dsts:
             window.finish_run()
 
@@ -73,14 +71,19 @@ class ThreadGroupTensorSliceTransfer:
     def set_dst_slice_origin(self, number: int, origin: Sequence[Integer]) -> None:
         _pick(self.dsts, number, "destination").set_origin(self.share.origin_in(origin))
 
-    def _apply(self, *elements: Scalar) -> Sequence[Scalar]:
-        result = elements if self.element_op is None else call(self.element_op, *elements)
+    def _move_vector(self, start: Index) -> None:
+        vectors = [src.read(start) for src in self.srcs]
+        results = map(self._one_for_each_dst, call_each(self.element_op, *vectors))
+        for dst, vector in zip(self.dsts, zip(*results, strict=True), strict=False):
+            dst.write(start, vector)
+
+    def _one_for_each_dst(self, result: Any) -> Sequence[Scalar]:
         results = (
             result if isinstance(result, tuple | list) else () if result is None else (result,)
         )
         if len(results) != len(self.dsts):
             raise gs.CompileError(
-                f"from {len(elements)} sources, the element op gives {len(results)} results for "
+                f"from {len(self.srcs)} sources, the element op gives {len(results)} results for "
                 f"{len(self.dsts)} destinations: it must return one for each destination"
             )
         return results
@@ -113,6 +116,10 @@ class ThreadwiseTensorSliceTransfer(ThreadGroupTensorSliceTransfer):
 
     def __init__(self, *tensors_and_op: Any, **options: Any) -> None:
         super().__init__(*tensors_and_op, thread_cluster_lengths=None, **options)
+
+
+def _pass_through(*elements: Scalar) -> tuple[Scalar, ...]:
+    return elements
 
 
 def _one_each(option: Any, count: int, role: str) -> Sequence[Any]:

@@ -60,6 +60,9 @@ class TensorView:
     def in_registers(self) -> bool:
         return self.tensor.space == "register"
 
+    def __repr__(self) -> str:
+        return f"<CK view of {self.tensor.name}: {self.dtype} {self.shape}>"
+
     def __getitem__(self, index: Integer | Index) -> Scalar:
         return self.read(index if isinstance(index, tuple) else (index,), 0, 1)[0]
 
@@ -235,7 +238,7 @@ def _locate(view: TensorView, index: Index, dim: int, width: int) -> _Location:
             f"the index {start} lies before the start of a tensor of shape {tensor.shape}: "
             "pad the view, or move the window"
         )
-    if width == 1:
+    if width == 1 or _is_plain_row(descriptor, dim):
         return _Location(tensor, start, whole)
     offset, validity, may_change_row = spread_vector(descriptor, index, dim, width)
     deciding = {Variation.NONE: [], Variation.RANGE: [width - 1], Variation.ANY: range(1, width)}
@@ -246,6 +249,12 @@ def _locate(view: TensorView, index: Index, dim: int, width: int) -> _Location:
     elif may_change_row:  # a merge of packed rows
         tensor, start = gs.Tensor(tensor, width, tensor.layout(start)), (0,)
     return _Location(tensor, start, whole, validity is not Variation.NONE)
+
+
+def _is_plain_row(descriptor: TensorDescriptor, dim: int) -> bool:
+    """Whether `dim` has stride 1 and no transform, so that a vector needs no analysis."""
+    layout = descriptor.layout
+    return not descriptor.stages and isinstance(layout, gs.Layout) and equals(layout[dim].stride, 1)
 
 
 @gs.device

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 import gpusim as gs
 from primitives.ck.convert import Scalar, dtype_of, type_convert
 from primitives.ck.indices import Condition, Index
-from primitives.ck.slice_window import Operator, call
+from primitives.ck.slice_window import Operator, call, call_each
 from primitives.ck_tile.tensor import StaticDistributedTensor, get_partition_index, require_tiles
 
 
@@ -66,9 +66,7 @@ def _apply(element_op: Operator, tiles: Sequence[StaticDistributedTensor]) -> li
                 "the tiles of an elementwise operation must hold the same elements in the same "
                 f"slots, but one has {tiles[0].distribution} and another {tile.distribution}"
             )
-    results = [
-        call(element_op, *(tile.thread_buffer[slot] for tile in tiles)) for slot in tiles[0].slots
-    ]
+    results = call_each(element_op, *(tile.values() for tile in tiles))
     if results[0] is None or isinstance(results[0], tuple):
         raise gs.CompileError("an element op must return its result, which is one number")
     return results

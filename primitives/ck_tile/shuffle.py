@@ -27,7 +27,7 @@ def shuffle_tile(out: StaticDistributedTensor, tile: StaticDistributedTensor) ->
     require_tiles(out, tile)
     source, target = tile.distribution, out.distribution
     _require_reordering(source, target)
-    values = [type_convert(tile.thread_buffer[slot], out.dtype) for slot in tile.slots]
+    values = [type_convert(value, out.dtype) for value in tile.values()]
     inner, outer = source.ys[-1], target.ys[-1]
     others = [y for y in source.ys if y not in (inner, outer)]
     inners, outers = (range(source.length_of[y]) for y in (inner, outer))

@@ -59,6 +59,10 @@ class StaticDistributedTensor:
     def __setitem__(self, index: DistributedIndex, value: Scalar) -> None:
         self.set_slot(self.distribution.slot(index), value)
 
+    def values(self) -> list[Scalar]:
+        """This thread's elements, slot by slot."""
+        return list(self.thread_buffer.linear)
+
     def set_slot(self, slot: int, value: Scalar) -> None:
         self.thread_buffer[slot] = type_convert(value, self.dtype)
 

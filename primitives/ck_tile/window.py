@@ -58,16 +58,27 @@ class TileWindow:
 def make_tile_window(
     tensor: Viewable | TileWindow,
     lengths: Sequence[int] | TileDistribution,
-    origin: Sequence[Integer] = (),
+    origin: Sequence[Integer] | TileDistribution = (),
     distribution: TileDistribution | None = None,
 ) -> TileWindow:
-    """A window on a tensor or view. `make_tile_window(window, distribution)` redistributes one."""
-    if isinstance(tensor, TileWindow) and isinstance(lengths, TileDistribution):
-        return TileWindow(tensor.view, tensor.lengths, tensor.origin, lengths)
-    if isinstance(tensor, TileWindow) or isinstance(lengths, TileDistribution):
+    """A window on a tensor or view.
+
+    `(window, distribution)` redistributes a window, and `(window, origin, distribution)` also puts
+    it at another origin in its tensor.
+    """
+    match tensor, lengths, origin:
+        case TileWindow() as window, TileDistribution() as new, ():
+            return TileWindow(window.view, window.lengths, window.origin, new)
+        case TileWindow() as window, Sequence() as at, TileDistribution() as new:
+            return TileWindow(window.view, window.lengths, at, new)
+    if (
+        isinstance(tensor, TileWindow)
+        or isinstance(lengths, TileDistribution)
+        or isinstance(origin, TileDistribution)
+    ):
         raise gs.CompileError(
-            "make_tile_window takes (tensor, lengths, origin, distribution) "
-            "or (window, distribution)"
+            "make_tile_window takes (tensor, lengths, origin, distribution), "
+            "(window, origin, distribution) or (window, distribution)"
         )
     return TileWindow(as_view(tensor), lengths, origin, distribution)
 

@@ -7,6 +7,7 @@ from primitives.cute.algebra import (
     complement,
     composition,
     filter,
+    flatten,
     left_inverse,
     right_inverse,
     with_shape,
@@ -14,6 +15,7 @@ from primitives.cute.algebra import (
 from primitives.cute.atoms import (
     SM80_CP_ASYNC_CACHEALWAYS,
     SM80_CP_ASYNC_CACHEALWAYS_ZFILL,
+    SM80_CP_ASYNC_CACHEGLOBAL,
     CopyAtom,
     SM75_U16x2_LDSM_T,
     SM75_U16x4_LDSM_T,
@@ -31,11 +33,29 @@ from primitives.cute.atoms import (
 from primitives.cute.casts import downcast, recast_layout, upcast
 from primitives.cute.copies import copy, copy_if, copy_vec
 from primitives.cute.identity import IdentityTensor, elem_less, make_identity_tensor
-from primitives.cute.modes import ceil_div, cosize, group_modes, make_layout, rank, select, size
+from primitives.cute.modes import (
+    ceil_div,
+    cosize,
+    crd2idx,
+    depth,
+    group_modes,
+    idx2crd,
+    make_layout,
+    rank,
+    select,
+    size,
+)
 from primitives.cute.operations import CpAsync, DefaultCopy, LdMatrix, StMatrix, UniversalCopy
 from primitives.cute.partition import local_partition, local_tile
 from primitives.cute.predicates import in_bounds
-from primitives.cute.tensors import clear, fill, make_fragment_like, make_tensor_like, recast
+from primitives.cute.tensors import (
+    clear,
+    fill,
+    make_fragment_like,
+    make_tensor,
+    make_tensor_like,
+    recast,
+)
 from primitives.cute.tiled_copy import (
     Owner,
     ThrCopy,
@@ -62,6 +82,7 @@ from primitives.cute.vectors import max_common_vector
 __all__ = [
     "SM80_CP_ASYNC_CACHEALWAYS",
     "SM80_CP_ASYNC_CACHEALWAYS_ZFILL",
+    "SM80_CP_ASYNC_CACHEGLOBAL",
     "CopyAtom",
     "CpAsync",
     "DefaultCopy",
@@ -98,12 +119,16 @@ __all__ = [
     "cosize",
     "cp_async_fence",
     "cp_async_wait",
+    "crd2idx",
+    "depth",
     "downcast",
     "elem_less",
     "fill",
     "filter",
     "flat_divide",
+    "flatten",
     "group_modes",
+    "idx2crd",
     "in_bounds",
     "left_inverse",
     "local_partition",
@@ -114,6 +139,7 @@ __all__ = [
     "make_identity_tensor",
     "make_layout",
     "make_ordered_layout",
+    "make_tensor",
     "make_tensor_like",
     "make_tiled_copy",
     "make_tiled_copy_D",

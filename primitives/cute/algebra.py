@@ -11,18 +11,26 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, overload
 
 from gpusim.errors import CompileError
-from gpusim.layout import AnyLayout, Layout, RuntimeInteger, Swizzle, SwizzledLayout, is_static
+from gpusim.layout import (
+    AnyLayout,
+    Layout,
+    RuntimeInteger,
+    Swizzle,
+    SwizzledLayout,
+    is_static,
+    nested,
+)
 from gpusim.layout.integers import Integer, equals, multiply
 from gpusim.layout.nested import (
     Nested,
     as_nested,
-    flatten,
     product,
     running_products,
     show,
     unflatten,
 )
 from gpusim.layout.strided import Leaf
+from primitives.cute.memo import remembered
 from primitives.cute.modes import (
     View,
     ceil_div,
@@ -108,6 +116,16 @@ def with_shape(view: View, shape: Nested) -> View:
     return composition(view, _packed(shape))
 
 
+def flatten(view: View) -> View:
+    """The same elements, with each leaf as a mode of its own."""
+    layout = unswizzled(view)
+    if not isinstance(layout.shape, tuple):
+        return view
+    if isinstance(view, AnyLayout):
+        return relayout(view, lambda _: join(Layout(*leaf) for leaf in layout.leaves))
+    return with_shape(view, nested.flatten(layout.shape))
+
+
 @overload
 def composition(a: Swizzle, b: Layout) -> SwizzledLayout: ...
 @overload
@@ -122,6 +140,7 @@ def composition(a: Any, b: Tiler) -> Any:
     return relayout(a, lambda layout: by_mode(_compose_exactly, layout, b, keep=False))
 
 
+@remembered
 def _compose_exactly(a: Layout, b: Layout) -> Layout:
     """`compose_leaves`, refused where the steps of `b` carry between digits of `a`."""
     result = compose_leaves(a, b)
@@ -191,6 +210,7 @@ def _walk(digits: list[Leaf], count: Integer, step: Integer) -> Layout:
     return from_leaves(taken)
 
 
+@remembered
 def complement(layout: Layout, bound: Nested = None) -> Layout:
     """Where to put copies of `layout` so that they fill its gaps and reach `bound`, in order.
 
@@ -217,7 +237,7 @@ def complement(layout: Layout, bound: Nested = None) -> Layout:
         gaps.append((stride // covered, covered))
         covered = multiply(extent, stride)
     copies, left = 1, covered
-    *inner, last = flatten(bound) or (1,)
+    *inner, last = nested.flatten(bound) or (1,)
     for extent in inner:
         copies, left = multiply(copies, ceil_div(extent, left)), ceil_div(left, extent)
     return from_leaves(_merge([*gaps, (multiply(copies, ceil_div(last, left)), covered)]))
@@ -231,6 +251,7 @@ def by_stride(layout: Layout) -> list[tuple[Integer, int, Integer]]:
     return sorted(known, key=lambda leaf: leaf[1])
 
 
+@remembered
 def right_inverse(layout: Layout) -> Layout:
     """The indices at which `layout` gives 0, 1, 2, ..., as far as the first gap."""
     inverse: list[Leaf] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -73,3 +73,10 @@ SM90_U32x1_STSM_N, SM90_U32x2_STSM_N, SM90_U32x4_STSM_N = (StMatrix(n) for n in 
 SM90_U16x2_STSM_T, SM90_U16x4_STSM_T, SM90_U16x8_STSM_T = (StMatrix(n, True) for n in (1, 2, 4))
 SM80_CP_ASYNC_CACHEALWAYS = CpAsync
 SM80_CP_ASYNC_CACHEALWAYS_ZFILL = partial(CpAsync, zero_fill=True)
+
+
+def SM80_CP_ASYNC_CACHEGLOBAL(bits: int) -> NoReturn:  # noqa: N802
+    raise CompileError(
+        "the form of cp.async that bypasses L1 is not modelled; "
+        f"SM80_CP_ASYNC_CACHEALWAYS({bits!r}) moves the same data"
+    )

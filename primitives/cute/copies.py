@@ -16,6 +16,7 @@ from gpusim.layout.integers import Integer
 from gpusim.layout.nested import Nested, show
 from primitives.cute.algebra import complement, composition
 from primitives.cute.atoms import CopyAtom
+from primitives.cute.memo import remembered
 from primitives.cute.modes import join, relayout, unswizzled
 from primitives.cute.operations import Operation, UniversalCopy, converted
 from primitives.cute.predicates import InBounds, read_flags
@@ -131,6 +132,7 @@ def _copy_by_atom(
                     op.issue(src, dst, (call * reads, i), (call * writes, i))
 
 
+@remembered
 def _values_and_slices(layout: Layout) -> Layout:
     values, *rest = layout
     return join([values, join(rest) if rest else Layout(1, 0)])
@@ -142,7 +144,7 @@ def _atom_flags(
     """The flags by linear index, and how many a slice has: one, or one for each of its atoms."""
     flag, flags = read_flags(pred)
     if isinstance(pred, InBounds) and not _differ(flags, slices * calls * values):
-        return lambda call: flag(call * values), calls
+        return lambda call: pred.of_vector(call * values, values), calls
     if not _differ(flags, slices):
         return flag, 1
     if not _differ(flags, slices * calls):

@@ -12,7 +12,7 @@ from gpusim.errors import CompileError
 from gpusim.layout import Layout
 from gpusim.layout.integers import Integer, add
 from gpusim.layout.nested import Nested, congruent, flatten, show, unflatten
-from primitives.cute.modes import same_modes
+from primitives.cute.bounds import same_modes
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,11 @@ class IdentityTensor:
         parts = (axis(*index) for axis in self.axes)
         return unflatten(map(add, self.origins, parts), self.whole)
 
+    @property
+    def linear(self) -> IdentityTensor:
+        """As a tensor's: one index is already a linear one here."""
+        return self
+
     def __getitem__(self, index: Any) -> Any:
         """A coordinate, or a slice where `index` has None or `:`."""
         parts = [None if _is_colon(part) else part for part in flatten(index)]
@@ -92,6 +97,7 @@ def make_identity_tensor(shape: Nested) -> IdentityTensor:
 
 def elem_less(coord: Nested, shape: Nested) -> Any:
     """Whether every part of `coord` is less than the same part of `shape`."""
+    coord, shape = (part if isinstance(part, tuple) else (part,) for part in (coord, shape))
     if not congruent(coord, shape):
         raise CompileError(f"cannot compare the coordinate {show(coord)} with {show(shape)}")
     return reduce(and_, (a < b for a, b in zip(flatten(coord), flatten(shape), strict=True)))

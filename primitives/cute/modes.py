@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from gpusim import Tensor
 from gpusim.errors import CompileError
 from gpusim.layout import AnyLayout, Layout, SwizzledLayout, is_static
 from gpusim.layout.integers import Integer, equals
-from gpusim.layout.nested import Nested, product
+from gpusim.layout.nested import Nested, product, unflatten
 from gpusim.layout.strided import Leaf
+from primitives.cute.bounds import relayout_tensor
 
 SomeLayout = TypeVar("SomeLayout", Layout, SwizzledLayout, AnyLayout)
 View = TypeVar("View")
@@ -25,25 +25,9 @@ def relayout(view: View, change: Callable[[Layout], Layout]) -> View:
     if isinstance(view, SwizzledLayout):
         return cast(View, SwizzledLayout(view.swizzle, view.offset, change(view.layout)))
     if isinstance(view, Tensor):
-        return cast(View, _relayout_tensor(view, lambda layout: relayout(layout, change)))
+        return cast(View, relayout_tensor(view, lambda layout: relayout(layout, change)))
     layout_of(view)
     return cast(View, cast(Any, view).relayout(change))
-
-
-def _relayout_tensor(tensor: Tensor, change: Callable[[AnyLayout], AnyLayout]) -> Tensor:
-    """A tiling that keeps to the axes is checked along each; one across them, by address."""
-    wanted = change(tensor.layout)
-    with suppress(CompileError):
-        view = tensor.relayout(change)
-        if all(same_modes(guard.layout, wanted) for guard in view.guards):
-            return view
-    return Tensor(tensor, wanted)
-
-
-def same_modes(a: AnyLayout, b: AnyLayout) -> bool:
-    """Whether the top-level modes have the same sizes, as far as those are static."""
-    pairs = zip(a.mode_sizes, b.mode_sizes, strict=False)
-    return a.rank == b.rank and all(m == n for m, n in pairs if is_static((m, n)))
 
 
 def layout_of(view: object) -> AnyLayout:
@@ -124,6 +108,25 @@ def rank(view: object, *mode: int) -> int:
 def cosize(view: object) -> Integer:
     """The number of elements that a layout spans."""
     return layout_of(view).cosize
+
+
+def depth(view: object) -> int:
+    """How deeply a shape, layout or tensor is nested: 0 for a bare integer."""
+    shape = _shape(view, ())
+    return 1 + max(map(depth, shape), default=0) if isinstance(shape, tuple) else 0
+
+
+def crd2idx(coord: Nested, shape: Nested, stride: Nested = None) -> Integer:
+    """The offset of a coordinate; without `stride`, its linear index."""
+    return Layout(shape, stride)(coord)
+
+
+def idx2crd(index: Integer, shape: Nested) -> Nested:
+    """The coordinate at a linear index, nested as `shape` is. Its last part never wraps."""
+    layout = Layout(shape)
+    *inner, (_, last) = layout.leaves
+    digits = [index // weight % extent for extent, weight in inner]
+    return unflatten([*digits, index // last], layout.shape)
 
 
 def select(view: View, modes: Sequence[int]) -> View:

@@ -154,6 +154,10 @@ class _MatrixCopy(Operation):
         return self.register_bits
 
 
+def _linear_index(tensor: gs.Tensor, at: At) -> Integer:
+    return at[0] + tensor.shape[0] * at[1]
+
+
 def _is_row(values: AnyLayout) -> bool:
     return first_vector(values, values.size) == Layout(values.size)
 
@@ -175,9 +179,9 @@ class LdMatrix(_MatrixCopy):
 
     def issue(self, src: gs.Tensor, dst: gs.Tensor, src_at: At, dst_at: At) -> None:
         values = gs.nvidia.ldmatrix(src, src_at, self.matrices, self.transpose)
-        first, which = dst_at
+        first = _linear_index(dst, dst_at)
         for n, value in enumerate(converted(values, dst.dtype)):
-            dst[first + n, which] = value
+            dst.linear[first + n] = value
 
 
 @dataclass(frozen=True)
@@ -196,7 +200,6 @@ class StMatrix(_MatrixCopy):
         return _is_row(dst)
 
     def issue(self, src: gs.Tensor, dst: gs.Tensor, src_at: At, dst_at: At) -> None:
-        first, which = src_at
-        count = 4 * self.matrices // dst.dtype.itemsize
-        values = tuple(src[first + n, which] for n in range(count))
+        first, count = _linear_index(src, src_at), 4 * self.matrices // dst.dtype.itemsize
+        values = tuple(src.linear[first + n] for n in range(count))
         gs.nvidia.stmatrix(dst, dst_at, converted(values, dst.dtype), self.transpose)

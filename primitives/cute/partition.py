@@ -57,25 +57,31 @@ def local_tile(tensor: Any, tiler: Tiler, coord: Nested, proj: Projection | None
     return pick(relayout(tensor, unpacked), (*[None] * tile.rank, *which), "tile")
 
 
-def check_numbering(layout: Layout, what: str) -> None:
-    """Refuse a layout that does not number its coordinates 0, 1, 2, ... in some order."""
-    if not plain(layout, f"the {what} layout").is_static:
+def as_numbering(layout: Layout | Nested, what: str) -> Layout:
+    """`layout`, which must number its places 0, 1, 2, ... in any order. A shape will do."""
+    layout = _as_layout(layout, f"the {what} layout")
+    if not layout.is_static:
         raise CompileError(f"the {what} layout {layout} must be static")
     if not layout.size or right_inverse(layout).size != layout.size:
         raise CompileError(
             f"the {what} layout {layout} must give each of 0 to {layout.size - 1} exactly once"
         )
+    return layout
+
+
+def _as_layout(layout: Layout | Nested, role: str) -> Layout:
+    return Layout(layout) if isinstance(layout, (int, tuple, list)) else plain(layout, role)
 
 
 def local_partition(
-    tensor: Any, thr_layout: Layout, thread: Integer, proj: Projection | None = None
+    tensor: Any, thr_layout: Layout | Nested, thread: Integer, proj: Projection | None = None
 ) -> Any:
     """`thread`'s element of every tile, when `tensor` is cut into tiles shaped like `thr_layout`.
 
     `thr_layout` maps a place in the tile to the thread that takes it.
     """
-    threads = filter(plain(thr_layout, "local_partition"))
-    check_numbering(threads, "thread")
+    thr_layout = _as_layout(thr_layout, "local_partition")
+    threads = as_numbering(filter(thr_layout), "thread")
     thread = as_integer(thread, "a thread")
     place = _project(tuple(_index_in(mode, thread) for mode in thr_layout), proj)
     tiler = _project(thr_layout.mode_sizes, proj)

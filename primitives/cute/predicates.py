@@ -10,8 +10,8 @@ import numpy as np
 
 import gpusim as gs
 from gpusim.errors import CompileError
-from gpusim.layout.integers import Integer
-from gpusim.layout.nested import Nested
+from gpusim.layout.integers import Integer, equals
+from gpusim.layout.nested import Nested, flatten
 from primitives.cute.identity import IdentityTensor, elem_less
 
 
@@ -25,12 +25,31 @@ class InBounds:
     def __call__(self, index: Integer) -> Any:
         return elem_less(self.where(index), self.shape)
 
+    @gs.device
+    def of_vector(self, first: Integer, length: int) -> Any:
+        """The flag of an atom: that of its first element, which its last must share."""
+        inside = self(first)
+        if self._may_cut(length):
+            assert inside == self(first + length - 1), (
+                f"the edge of {self.shape} cuts the vector of {length} elements that starts at "
+                f"{self.where(first)}; use a narrower atom, or copy_if without one"
+            )
+        return inside
+
+    def _may_cut(self, length: int) -> bool:
+        """False if each extent is a multiple of what a vector spans along it."""
+        spans = (axis(length - 1) + 1 for axis in self.where.axes)
+        return not all(
+            equals(span, 1) or (isinstance(extent, int) and equals(extent % span, 0))
+            for extent, span in zip(flatten(self.shape), spans, strict=True)
+        )
+
 
 def in_bounds(where: IdentityTensor, shape: Nested = None) -> InBounds:
     """The predicate that leaves out an overhang.
 
     `where` is an identity tensor, tiled and partitioned as the source is. `shape` is by default
-    the one that it was made with. An atom is gated by the first of its values.
+    the one that it was made with. The edge must not cut through the values of one atom.
     """
     if not isinstance(where, IdentityTensor):
         raise CompileError(f"in_bounds takes a part of a make_identity_tensor(...), not {where!r}")

@@ -7,7 +7,7 @@ from typing import Any
 import gpusim as gs
 from gpusim.errors import CompileError
 from gpusim.lang.promotion import as_dtype
-from gpusim.layout import Layout, is_static
+from gpusim.layout import AnyLayout, Layout, is_static
 from gpusim.layout.integers import Integer
 from gpusim.layout.nested import running_products, unflatten
 from primitives.cute.algebra import composition
@@ -53,6 +53,11 @@ def _registers(like: Any, dtype: Any, leading: int) -> gs.Tensor:
         raise CompileError(f"{like!r} has no element type; give the registers a dtype")
     layout = _packed_like(unswizzled(like), leading)
     return gs.registers(layout, like.dtype if dtype is None else dtype)
+
+
+def make_tensor(tensor: gs.Tensor, layout: Any) -> gs.Tensor:
+    """The storage of `tensor` through `layout`. A bare shape is column-major, as upstream."""
+    return gs.Tensor(tensor, layout if isinstance(layout, AnyLayout) else Layout(layout))
 
 
 def make_tensor_like(like: Any, dtype: Any = None) -> gs.Tensor:

@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 from gpusim.errors import CompileError
 from gpusim.layout import Layout, is_static
 from gpusim.layout.integers import Integer, as_integer
-from gpusim.layout.nested import show
+from gpusim.layout.nested import Nested, show
 from primitives.cute.algebra import coalesce, composition, right_inverse, with_shape
 from primitives.cute.atoms import CopyAtom
 from primitives.cute.casts import upcast
+from primitives.cute.memo import remembered
 from primitives.cute.modes import View, join, layout_of, plain, rank, relayout, size
-from primitives.cute.partition import check_numbering, pick
+from primitives.cute.partition import as_numbering, pick
 from primitives.cute.tiling import logical_product, raked_product, zipped_divide
 
 Side = Literal["src", "dst"]
@@ -59,24 +60,12 @@ class TiledCopy:
     @cached_property
     def layout_src_tv(self) -> Layout:
         """(thread, (value in the atom, which atom)) to the index in the tile that it reads."""
-        return self._seen_from(self.atom.layout_src)
+        return _seen_from(self.layout_tv, self.atom.layout_ref, self.atom.layout_src)
 
     @cached_property
     def layout_dst_tv(self) -> Layout:
         """(thread, (value in the atom, which atom)) to the index in the tile that it writes."""
-        return self._seen_from(self.atom.layout_dst)
-
-    def _seen_from(self, side: Layout) -> Layout:
-        """`layout_tv`, with each atom's elements dealt out as one side of the atom has them.
-
-        The sides differ where lanes exchange data: a lane of `ldmatrix` addresses a whole row,
-        but receives two elements of each matrix.
-        """
-        reference = self.atom.layout_ref
-        one_atom, atoms = zipped_divide(self.layout_tv, reference.mode_sizes)
-        lanes, values = composition(one_atom, composition(right_inverse(reference), side))
-        threads = coalesce(join([lanes, atoms[0]]))
-        return join([threads, join([coalesce(values), coalesce(atoms[1])])])
+        return _seen_from(self.layout_tv, self.atom.layout_ref, self.atom.layout_dst)
 
     def get_slice(self, thread: Integer) -> ThrCopy:
         """One thread's part in this copy."""
@@ -161,25 +150,39 @@ class ThrCopy:
         return self.tiled.retile(tensor)
 
     def _partition(self, tensor: Any, layout_tv: Layout) -> Any:
-        def by_thread(layout: Layout) -> Layout:
-            tile, tiles = zipped_divide(layout, self.tiled.tiler)
-            return join([*composition(tile, layout_tv), *tiles])
+        tiled = relayout(tensor, lambda layout: _by_thread(layout, self.tiled.tiler, layout_tv))
+        return pick(tiled, (self.thread, *[None] * (rank(tensor) + 1)), "thread")
 
-        coord = (self.thread, *[None] * (rank(tensor) + 1))
-        return pick(relayout(tensor, by_thread), coord, "thread")
+
+@remembered
+def _by_thread(layout: Layout, tiler: tuple[int, ...], layout_tv: Layout) -> Layout:
+    """`layout` as (thread, value, tiles, tiles, ...)."""
+    tile, tiles = zipped_divide(layout, tiler)
+    return join([*composition(tile, layout_tv), *tiles])
+
+
+@remembered
+def _seen_from(layout_tv: Layout, reference: Layout, side: Layout) -> Layout:
+    """`layout_tv`, with each atom's elements dealt out as one side of the atom has them.
+
+    The sides differ where lanes exchange data: a lane of `ldmatrix` addresses a whole row,
+    but receives two elements of each matrix.
+    """
+    one_atom, atoms = zipped_divide(layout_tv, reference.mode_sizes)
+    lanes, values = composition(one_atom, composition(right_inverse(reference), side))
+    threads = coalesce(join([lanes, atoms[0]]))
+    return join([threads, join([coalesce(values), coalesce(atoms[1])])])
 
 
 def make_tiled_copy(
-    atom: CopyAtom, thr_layout: Layout, val_layout: Layout | None = None
+    atom: CopyAtom, thr_layout: Layout | Nested, val_layout: Layout | Nested = 1
 ) -> TiledCopy:
     """Give each thread a block shaped like `val_layout`, and arrange them as `thr_layout` does.
 
     `thr_layout` maps a block's place to its thread, and `val_layout` an element's place in the
     block to its number among the thread's values.
     """
-    val_layout = Layout(1) if val_layout is None else val_layout
-    check_numbering(thr_layout, "thread")
-    check_numbering(val_layout, "value")
+    thr_layout, val_layout = as_numbering(thr_layout, "thread"), as_numbering(val_layout, "value")
     tile = raked_product(thr_layout, val_layout)  # place in the tile -> thread + threads * value
     layout_tv = with_shape(right_inverse(tile), (thr_layout.size, val_layout.size))
     return TiledCopy(atom, layout_tv, tile.mode_sizes)

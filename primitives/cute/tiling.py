@@ -9,13 +9,16 @@ from gpusim.layout import AnyLayout, Layout
 from gpusim.layout.integers import multiply
 from gpusim.layout.nested import Nested, running_products, show
 from primitives.cute.algebra import Tiler, by_mode, coalesce, complement, compose_leaves
+from primitives.cute.memo import remembered
 from primitives.cute.modes import SomeLayout, View, join, padded, plain, relayout, unswizzled
 
 
+@remembered
 def _divide(layout: Layout, tile: Layout) -> Layout:
     return compose_leaves(layout, join([tile, complement(tile, coalesce(layout).shape)]))
 
 
+@remembered
 def _repeat(block: Layout, pattern: Layout) -> Layout:
     free = complement(block, multiply(block.size, pattern.cosize))
     return join([block, compose_leaves(free, pattern)])
@@ -33,6 +36,11 @@ def _unzip(pairs: Layout, tiler: Tiler) -> Layout:
     return join([join(half[0] for half in halves), join(rests)])
 
 
+@remembered
+def _zipped(layout: Layout, tiler: Tiler) -> Layout:
+    return _unzip(logical_divide(layout, tiler), tiler)
+
+
 def _unpack_second(layout: Layout) -> Layout:
     return join([layout[0], *layout[1]])
 
@@ -48,7 +56,7 @@ def logical_divide(view: View, tiler: Tiler) -> View:
 
 def zipped_divide(view: View, tiler: Tiler) -> View:
     """`logical_divide` as ((tile modes), (rest modes))."""
-    return relayout(view, lambda layout: _unzip(logical_divide(layout, tiler), tiler))
+    return relayout(view, lambda layout: _zipped(layout, tiler))
 
 
 def tiled_divide(view: View, tiler: Tiler) -> View:

@@ -6,6 +6,7 @@ from gpusim.layout import AnyLayout, Layout, SwizzledLayout, is_static
 from gpusim.layout.nested import running_products
 from gpusim.layout.strided import Leaf
 from primitives.cute.algebra import by_stride, coalesce, right_inverse
+from primitives.cute.memo import remembered
 from primitives.cute.modes import ceil_div, from_leaves, layout_of, unswizzled
 
 
@@ -46,6 +47,7 @@ def _common_run(src: Layout, dst: Layout) -> int:
     return run
 
 
+@remembered
 def first_vector(layout: AnyLayout, length: int) -> Layout | None:
     """The indices of the offsets 0 to `length - 1`, if `layout` consists of such vectors.
 

@@ -285,3 +285,17 @@ def test_refusals(attempt, message):
 
     with pytest.raises(gs.CompileError, match=message):
         kernel[1, 32](np.zeros((8, 32), np.float32))
+
+
+def test_a_window_can_be_remade_at_another_origin():
+    rows = ck_tile.TileDistribution([], [[32]], [[1]], [[0]], [], [])
+
+    @gs.kernel
+    def kernel(x):
+        window = ck_tile.make_tile_window(x, (32,), (4,))
+        tile = ck_tile.load_tile(ck_tile.make_tile_window(window, (40,), rows))
+        ck_tile.store_tile(window, tile)
+
+    x = np.arange(72, dtype=np.int32)
+    kernel[1, 32](x)
+    assert x.tolist() == [*range(4), *range(40, 72), *range(36, 72)]
