@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,17 +58,38 @@ def _chain(first: Step) -> list[_Link]:
     return links
 
 
+def _with_next(shuffle: Step) -> list[Step]:
+    """A 64-bit value moves by two shuffles, of its low word and then its high one."""
+    trace = shuffle.trace
+    rows = trace.select(lambda op: op.name in LANE_OPS, None, shuffle.block, shuffle.warp)
+    return [Step(trace, int(row)) for row in rows[rows.searchsorted(shuffle.index) :][:2]]
+
+
+def _value_type(link: _Link) -> np.dtype[Any]:
+    pair = tuple(each.instruction.targets[0] for each in _with_next(link.shuffle))
+    for use in (each.instruction for each in link.uses):
+        if DTYPES[use.dtype].itemsize == 8 and pair in set(itertools.pairwise(use.sources)):
+            return DTYPES[use.dtype]
+    return DTYPES[link.shuffle.instruction.dtype]
+
+
+def _operand(shuffle: Step, number: int, dtype: np.dtype[Any]) -> Any:
+    parts = _with_next(shuffle) if dtype.itemsize == 8 else [shuffle]
+    words = [shuffle.trace.log.lines(part.index, number, 1)[0] for part in (parts[0], parts[-1])]
+    return typed(np.stack(words), dtype)
+
+
 def _levels(links: list[_Link]) -> list[Any]:
     """What the lanes hold before each shuffle, and after the last."""
-    last, dtype = links[-1], DTYPES[links[0].shuffle.instruction.dtype]
-    log = last.shuffle.trace.log
-    levels = [typed(log.lines(link.shuffle.index, 0, 1), dtype) for link in links]
+    last, dtype = links[-1], _value_type(links[0])
+    levels = [_operand(link.shuffle, 0, dtype) for link in links]
     # The last round is taken to end as the one before it does.
     uses = last.uses[: len(links[-2].uses) if len(links) > 1 else last.keeps]
-    after = typed(log.lines(last.shuffle.index, last.shuffle.instruction.reads, 1), dtype)
+    uses = [use for use in uses if use.instruction.dtype == dtype.name]
+    after = _operand(last.shuffle, last.shuffle.instruction.reads, dtype)
     after = np.where(last.shuffle.mask, levels[-1], after) if uses else after
     for use in uses:
-        if use.instruction.dtype == dtype.name and use.values is not None:
+        if use.values is not None:
             after = np.where(use.mask, use.values, after)
     last.keeps &= bool(uses)
     return [*levels, after]

@@ -39,19 +39,30 @@ def _is_kept(each: Instruction) -> bool:
     return each.counted or bool(each.space) or each.op == "print"
 
 
+def _first_user(instructions: list[Instruction], pc: int) -> int | None:
+    result = Operand("register", instructions[pc].writes[0])
+    nearby = range(pc + 1, min(pc + _NEARBY, len(instructions)))
+    return next((at for at in nearby if result in instructions[at].reads), None)
+
+
 def _shuffled_type(instructions: list[Instruction], pc: int, buffers: list[Buffer]) -> str:
     """A shuffle moves bits. Go by the arithmetic that uses its result, or its operand's source."""
-    shuffle = instructions[pc]
-    result, operand = Operand("register", shuffle.writes[0]), shuffle.reads[0]
-    after, before = instructions[pc + 1 : pc + _NEARBY], instructions[max(pc - _NEARBY, 0) : pc]
-    users = (each for each in after if result in each.reads)
+    operand, before = instructions[pc].reads[0], instructions[max(pc - _NEARBY, 0) : pc]
+    at, size = _first_user(instructions, pc), 4
+    if at and instructions[at].op == "convert" and instructions[at].types[0].kind in "iu":
+        narrowed = instructions[at].types[-1]  # A narrow value travels widened to a word.
+        if narrowed.kind == "u" and narrowed.itemsize < 4:
+            at, size = _first_user(instructions, at), narrowed.itemsize
     maker = next((each for each in reversed(before) if operand.index in each.writes), None)
-    for each, side in ((next(users, None), 0), (maker, -1)):
-        if each and each.op in ARITHMETIC and each.types[side].itemsize == 4:
-            return each.types[side].name
+    for each, side in ((instructions[at] if at else None, 0), (maker, -1)):
+        if each and each.op in ARITHMETIC:
+            dtype = each.types[-1 if each.op == "select" else side]
+            if dtype.itemsize == size:
+                return dtype.name
     if maker and maker.op == "load" and operand.kind == "register":
         for buffer in buffers:
-            if maker.detail.element.tensor == (buffer.name,) and buffer.dtype.itemsize == 4:
+            is_read = maker.detail.element.tensor == (buffer.name,)
+            if is_read and buffer.dtype.itemsize == min(maker.size, 4):
                 return buffer.type_name
     return U32.name
 

@@ -6,7 +6,7 @@ from matplotlib.text import Text
 import gpusim as gs
 import viz
 from gpusim.layout import row_major
-from primitives import ck_tile, cute
+from primitives import ck_tile, collective, cute
 from tests.trace.kernels import entry, strided, warp_sum
 from viz import holders
 
@@ -173,7 +173,24 @@ def test_shuffles_by_index_are_named_by_their_pattern_and_a_whole_tree_is_drawn(
     assert names == ["lane + 16", "lane - 1", "lane ^ 5", "by index"] * 3
 
 
-@pytest.mark.parametrize(("dtype", "words"), [(np.float32, "-5.5"), (np.int32, "-5")])
+@pytest.mark.parametrize("dtype", ["int16", "float16", "bfloat16", "float32", "int64", "float64"])
+@pytest.mark.parametrize("primitive", [collective.warp_scan, collective.warp_reduce])
+def test_lanes_show_values_of_any_width(dtype, primitive):
+    @gs.kernel
+    def combine(x):
+        x[gs.lane_id()] = primitive(x[gs.lane_id()])
+
+    x = (np.arange(32) % 5 - 4).astype(dtype)
+    plot = viz.lane_flow(combine[1, 32](x.copy(), record=True))
+    assert " holds -67, which draws on 32 lanes" in plot.finding
+    rows = labels(plot)
+    end = max(row for _, row in rows)
+    sums = x.astype(int).cumsum() if primitive is collective.warp_scan else [-67] * 32
+    assert [rows[lane, 0] for lane in range(32)] == list(map(str, x.astype(int)))
+    assert [rows[lane, end] for lane in range(32)] == list(map(str, sums))
+
+
+@pytest.mark.parametrize(("dtype", "words"), [("f4", "-5.5"), ("f2", "-5.5"), ("i4", "-5")])
 def test_a_value_shuffled_straight_from_memory_keeps_its_type(dtype, words):
     @gs.kernel
     def spread(x):
