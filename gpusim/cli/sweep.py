@@ -99,10 +99,11 @@ def _cluster(address: str | None) -> Iterator[Any]:
         yield None
         return
     try:
-        from distributed import Client
+        from distributed import Client, comm
     except ImportError:
         raise LaunchError('--scheduler needs the dask extra: pip install ".[dask]"') from None
     try:
+        comm.get_address_host_port(address)  # A client would be slow to die of a malformed one.
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise LaunchError(f"there is no Dask scheduler at {address}: {error}") from None

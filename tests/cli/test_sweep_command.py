@@ -76,6 +76,7 @@ def test_a_script_that_sweeps_its_own_kernel_needs_no_main_guard(tmp_path):
         (["transpose", "--set", "pitch=1..1000000000000"], "at most 100,000"),
         (["transpose", "-o", "rows.xlsx"], "is none of those"),
         (["transpose", "--by", "speed"], "no figure 'speed'"),
+        (["transpose", "--scheduler", "tpc://127.0.0.1:1"], "unknown address scheme"),
         (["absent.py"], "there is no script"),
     ],
 )
