@@ -30,6 +30,7 @@ from primitives.ck_tile.tensor import (
     speaks_for_copies,
 )
 from primitives.ck_tile.warp import warp_shuffle_down, warp_shuffle_up
+from primitives.collective.scratch import shared_scratch
 
 
 @overload
@@ -47,7 +48,6 @@ def block_tile_reduce(
     reduce_dims: Sequence[int],
     reduce_func: Operator,
     reduce_init: Scalar,
-    *,
     acc_dtype: DTypeLike | None = None,
 ) -> StaticDistributedTensor: ...
 
@@ -69,7 +69,6 @@ def _reduce(
     reduce_dims: Sequence[int],
     reduce_func: Operator,
     reduce_init: Scalar,
-    *,
     acc_dtype: DTypeLike | None = None,
 ) -> StaticDistributedTensor:
     require_tiles(tile)
@@ -157,7 +156,7 @@ def block_tile_reduce_cross_warp_sync(acc: StaticDistributedTensor, reduce_func:
     columns = [
         part for part in digits if part not in lane_rs or not _never(replication[part].partial)
     ]
-    scratch = gs.shared((len(acc.slots), prod(distribution.lengths_of(columns))), acc.dtype)
+    scratch = shared_scratch((len(acc.slots), prod(distribution.lengths_of(columns))), acc.dtype)
     if speaks_for_copies(acc, digits, lane_rs):
         for slot in acc.slots:
             scratch[slot, distribution.join(digits, columns)] = acc.thread_buffer[slot]

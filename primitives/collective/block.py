@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import gpusim as gs
+from primitives.collective.scratch import shared_scratch
 from primitives.collective.warp import (
     Operator,
     block_threads,
@@ -20,12 +21,12 @@ from primitives.collective.warp import (
 class _Scratch:
     """Shared slots for values shaped like `model`: one tensor for each of its numbers."""
 
-    def __init__(self, slots: int, model: Any) -> None:
+    def __init__(self, slots: int, model: Any, path: tuple[int, ...] = ()) -> None:
         self.kind = type(model)
         if isinstance(model, tuple):
-            self.parts: Any = [_Scratch(slots, part) for part in model]
+            self.parts: Any = [_Scratch(slots, part, (*path, n)) for n, part in enumerate(model)]
         else:
-            self.parts = gs.shared(slots, getattr(model, "dtype", self.kind))
+            self.parts = shared_scratch(slots, getattr(model, "dtype", self.kind), path)
 
     def __getitem__(self, slot: Any) -> Any:
         if isinstance(self.parts, list):

@@ -45,7 +45,7 @@ def local_tile(tensor: Any, tiler: Tiler, coord: Nested, proj: Projection | None
     """
     tiler, coord = _project(tiler, proj), _project(coord, proj)
     by_mode = isinstance(coord, (tuple, list))
-    tile, grid = zipped_divide(unswizzled(tensor), tiler)
+    _, grid = zipped_divide(unswizzled(tensor), tiler)
     if by_mode and len(coord) > grid.rank:
         raise CompileError(f"the tile {show(coord)} is not in a grid of {show(grid.mode_sizes)}")
 
@@ -54,7 +54,8 @@ def local_tile(tensor: Any, tiler: Tiler, coord: Nested, proj: Projection | None
         return join([*tile, *(grid if by_mode else [grid])])
 
     which = (*coord, *[None] * (grid.rank - len(coord))) if by_mode else (coord,)
-    return pick(relayout(tensor, unpacked), (*[None] * tile.rank, *which), "tile")
+    tiled = relayout(tensor, unpacked)
+    return pick(tiled, (*[None] * (rank(tiled) - len(which)), *which), "tile")
 
 
 def as_numbering(layout: Layout | Nested, what: str) -> Layout:

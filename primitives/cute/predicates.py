@@ -10,8 +10,10 @@ import numpy as np
 
 import gpusim as gs
 from gpusim.errors import CompileError
+from gpusim.lang import promotion
+from gpusim.lang.tracer import current
 from gpusim.layout.integers import Integer, equals
-from gpusim.layout.nested import Nested, flatten
+from gpusim.layout.nested import Nested, flatten, show
 from primitives.cute.identity import IdentityTensor, elem_less
 
 
@@ -25,15 +27,16 @@ class InBounds:
     def __call__(self, index: Integer) -> Any:
         return elem_less(self.where(index), self.shape)
 
-    @gs.device
     def of_vector(self, first: Integer, length: int) -> Any:
         """The flag of an atom: that of its first element, which its last must share."""
         inside = self(first)
         if self._may_cut(length):
-            assert inside == self(first + length - 1), (
-                f"the edge of {self.shape} cuts the vector of {length} elements that starts at "
-                f"{self.where(first)}; use a narrower atom, or copy_if without one"
+            whole = promotion.exact(inside == self(first + length - 1))
+            message = (
+                f"the edge of the shape {show(self.shape)} cuts through a vector of {length} "
+                "elements; use a narrower atom, or copy_if without one"
             )
+            current().check(whole, "out-of-bounds", (message,))  # unlike an assert, it is free
         return inside
 
     def _may_cut(self, length: int) -> bool:

@@ -90,7 +90,19 @@ def test_an_edge_through_a_vector_is_reported():
         cute.copy_if(tiled, inside, mine.partition_S(src), mine.partition_D(dst))
 
     src, dst = np.ones(32, np.float32), np.zeros(32, np.float32)
-    with pytest.raises(gs.KernelError, match=r"cuts the vector of 4 elements that starts at \(8,"):
+    with pytest.raises(gs.KernelError, match="cuts through a vector of 4 elements"):
         kernel[1, 8](src, dst, 10)
     kernel[1, 8](src, dst, 12)
     assert dst.tolist() == [1] * 12 + [0] * 20
+
+
+def test_an_identity_tensor_takes_a_flat_tiler_as_its_data_does():
+    @gs.kernel
+    def kernel(src, dst):
+        tensors = (src, dst, cute.make_identity_tensor(src.shape))
+        reads, writes, where = (cute.local_tile(t, 16, gs.block_idx.x) for t in tensors)
+        cute.copy_if(cute.in_bounds(where), reads, writes)
+
+    src, dst = np.arange(40).reshape(4, 10), np.zeros((4, 10), int)
+    kernel[3, 1](src, dst)
+    np.testing.assert_array_equal(dst, src)
