@@ -15,7 +15,7 @@ from gpusim.checks import order as ordering
 from gpusim.checks import reports
 from gpusim.checks.order import Block, Order
 from gpusim.checks.reports import Map
-from gpusim.checks.subject import ATOMIC, READS, WRITES
+from gpusim.checks.subject import ATOMIC, BLOCK_SCOPE, READS, WRITES
 from gpusim.engine.state import Int32
 from gpusim.native.jit import as_int, compiled, inlined
 from gpusim.native.structs import Struct, Table
@@ -52,6 +52,7 @@ class Site(Struct):
     allocation: Int32  # through which it reached the word
     bytes: Int8
     effects: Int8
+    spans_blocks: Int8  # more than one has used it
 
 
 class History(Struct):
@@ -123,7 +124,11 @@ def rival(history: History, block: Block, site: Site) -> int:
         ordering.thread_of(history.order, history.thread).known,
     )
     common = site.bytes & history.bytes
-    if not common or both & ATOMIC or not (site.effects | history.effects) & WRITES:
+    either = site.effects | history.effects
+    if not common or not either & WRITES:
+        return 0
+    is_own_block = site.block == block.block - 1 and not site.spans_blocks
+    if both & ATOMIC and (is_own_block or not either & BLOCK_SCOPE):
         return 0
     if site.clear_block == block.block and site.clear_clock == clock:
         return 0
@@ -136,7 +141,8 @@ def rival(history: History, block: Block, site: Site) -> int:
             index, is_clear = as_int(entry.unlike), False
             continue
         reason = _precedes(history, block, entry)
-        if reason == ordering.UNORDERED and differing & entry.bytes:
+        in_scope = both & ATOMIC and entry.block == block.block - 1
+        if reason == ordering.UNORDERED and differing & entry.bytes and not in_scope:
             return index
         index, is_clear = as_int(entry.below), is_clear and reason == ordering.BY_BLOCK_OR_CLOCK
     if is_clear:
@@ -168,6 +174,8 @@ def record(history: History, block: Block, site: Site, time: int) -> int:
     """Add the access to its site. Returns its entry, or 0 if it needs none or there is no room."""
     entries, survivors = history.entries, 0
     top = entries[site.top]
+    if site.top and site.block != block.block - 1:
+        site.spans_blocks = 1
     if site.top and top.value == history.value and ordering.is_silent(history.order, top.block):
         return 0  # whatever would race with this races with that
     while site.top and _precedes(history, block, entries[site.top]):

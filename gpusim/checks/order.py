@@ -3,6 +3,9 @@
 Time is one count for the whole launch, and to know a thread up to a time is to come after all its
 earlier accesses. A thread knows its block up to the last barrier, its warp's lanes by a row of
 times, and anyone else by a vector clock that reached it through fences and atomics.
+
+A kernel with fences or atomics of block scope has a second, *near* set of signals, which only the
+threads of one block exchange.
 """
 
 from __future__ import annotations
@@ -38,6 +41,8 @@ class Thread(Struct):
     known: Int32  # clocks
     observed: Int32  # what its atomics have read, which its next fence makes known
     released: Int32  # what its atomics will pass on
+    near_observed: Int32
+    near_released: Int32
     row: Int32
     fenced: int  # with `released` go its own accesses up to this time
     accessed: int
@@ -118,12 +123,15 @@ def _row(order: Order, first: int, row: int) -> int:
 def _pool(order: Order, block: Block, first: int, end: int, lanes: int) -> None:
     """Give each thread what any of them has. `lanes` picks among the threads of each 64."""
     clocks, known, observed, released = order.clocks, 0, 0, 0
+    near_observed = near_released = 0
     for index in range(first, end):
         if lanes >> (index - first & 63) & 1:
             thread = thread_of(order, index)
             known = join(clocks, known, thread.known)
             observed = join(clocks, observed, thread.observed)
             released = join(clocks, released, thread.released)
+            near_observed = join(clocks, near_observed, thread.near_observed)
+            near_released = join(clocks, near_released, thread.near_released)
     unshared = clocks.count
     for index in range(first, end):
         fenced = thread_of(order, index).fenced
@@ -134,6 +142,7 @@ def _pool(order: Order, block: Block, first: int, end: int, lanes: int) -> None:
         if lanes >> (index - first & 63) & 1:
             thread = thread_of(order, index)
             thread.known, thread.observed, thread.released = known, observed, released
+            thread.near_observed, thread.near_released = near_observed, near_released
             thread.fenced = 0
 
 
@@ -149,19 +158,22 @@ def tick(order: Order) -> Block:
         for index in range(order.threads_per_block * block.communicates):
             thread = thread_of(order, index)
             thread.known = thread.observed = thread.released = thread.fenced = 0
+            thread.near_observed = thread.near_released = 0
         block.block, block.barriers, block.accessed, block.communicates = slot.block + 1, -1, 0, 0
     if block.barriers != slot.barriers:
         block.barriers, block.barrier, block.settled = slot.barriers, order.now, block.accessed
         if block.communicates:
             _pool(order, block, 0, order.threads_per_block, -1)
             for index in range(order.threads_per_block):
-                _acquire(order, thread_of(order, index))
+                _acquire(order, thread_of(order, index), False)
     return block
 
 
 @inlined
-def _acquire(order: Order, thread: Thread) -> None:
-    thread.known, thread.observed = join(order.clocks, thread.known, thread.observed), 0
+def _acquire(order: Order, thread: Thread, near: bool) -> None:
+    thread.known, thread.near_observed = join(order.clocks, thread.known, thread.near_observed), 0
+    if not near:
+        thread.known, thread.observed = join(order.clocks, thread.known, thread.observed), 0
 
 
 @compiled
@@ -191,15 +203,16 @@ def synchronise(order: Order, block: Block, first: int, lanes: int) -> None:
 
 
 @compiled
-def fence(order: Order, block: Block, first: int, lanes: int) -> None:
+def fence(order: Order, block: Block, first: int, lanes: int, near: bool) -> None:
     """Each lane acquires what it has observed, and will release all that it knows."""
     clocks, known, row, released = order.clocks, -1, -1, 0
     block.communicates = 1
     _stir(order, first)
     while lanes:
-        thread = thread_of(order, first + lowest_bit(lanes))
+        index = first + lowest_bit(lanes)
+        thread = thread_of(order, index)
         lanes &= lanes - 1
-        _acquire(order, thread)
+        _acquire(order, thread, near)
         if thread.known != known or thread.row != row:
             known, row, unshared = as_int(thread.known), as_int(thread.row), clocks.count
             released = raised(
@@ -211,12 +224,18 @@ def fence(order: Order, block: Block, first: int, lanes: int) -> None:
                 if time > block.barrier:
                     key = _key(order, block.block - 1, first + lane)
                     released = raised(clocks, released, key, time, unshared)
-        thread.released = released
-        thread.fenced = thread.accessed if thread.accessed > block.barrier else 0
+        own = thread.accessed if thread.accessed > block.barrier else 0
+        if near:
+            key = _key(order, block.block - 1, index)
+            thread.near_released = raised(clocks, released, key, own, clocks.count)
+        else:
+            thread.released, thread.fenced = released, own
 
 
 @compiled
-def observe(order: Order, block: Block, index: int, location: int, at_once: bool) -> None:
+def observe(
+    order: Order, block: Block, index: int, location: int, at_once: bool, near: bool
+) -> None:
     """A thread's atomic reads a location."""
     thread, messages = thread_of(order, index), order.messages
     clock = messages.values[reports.place_of(messages, location)]
@@ -225,17 +244,23 @@ def observe(order: Order, block: Block, index: int, location: int, at_once: bool
         _stir(order, index)
         if at_once:
             thread.known = join(order.clocks, thread.known, clock)
+        elif near:
+            thread.near_observed = join(order.clocks, thread.near_observed, clock)
         else:
             thread.observed = join(order.clocks, thread.observed, clock)
 
 
 @compiled
-def publish(order: Order, block: Block, index: int, location: int, continues: bool) -> None:
+def publish(
+    order: Order, block: Block, index: int, location: int, continues: bool, near: bool
+) -> None:
     """A thread's atomic writes a location. One that reads it too continues what it carried."""
     thread, clocks, messages = thread_of(order, index), order.clocks, order.messages
     place = reports.place_of(messages, location)
     block.signalled |= thread.released | thread.fenced
     clock = join(clocks, thread.released, messages.values[place] if continues else 0)
+    if near:
+        clock = join(clocks, clock, thread.near_released)
     clock = raised(clocks, clock, _key(order, block.block - 1, index), thread.fenced, clocks.count)
     if clock != messages.values[place]:
         if reports.claim(messages, place, location):

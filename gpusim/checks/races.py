@@ -14,6 +14,7 @@ from gpusim.checks.regions import Region, Watched
 from gpusim.checks.reports import Reports
 from gpusim.checks.subject import (
     ATOMIC,
+    BLOCK_SCOPE,
     BRANCH,
     COMMIT,
     FENCE,
@@ -32,7 +33,6 @@ from gpusim.native.jit import as_int, compiled, entry_point, inlined, lowest_bit
 from gpusim.native.structs import Struct, Table, struct_at
 
 _SHARE_SHIFT = 8  # the words of this many bytes are judged in the same run
-_SHARED_BITS = 28
 
 
 class Copies(Struct):
@@ -52,6 +52,7 @@ class Judge(Struct):
     copies: Table[Copies]
     lockstep: int
     has_fences: int
+    has_block_scope: int
     observes: NDArray[np.int8]  # by pc: an atomic whose result is used
     share: int  # of the suspects, which this run judges
     shares: int  # a power of two
@@ -144,16 +145,24 @@ def _judge(judge: Judge, block: Block, address: int, is_shared: bool) -> None:
         entry.group, entry.next_copy, copies.first = copies.commits, copies.first, index
 
 
-@inlined
-def _communicate(judge: Judge, block: Block, code: Code, address: int) -> None:
-    history, location = judge.history, regions.on_device(address)
-    if code.space != GLOBAL_SPACE:
-        location = -(block.block << _SHARED_BITS | location)
+@compiled
+def _signal(judge: Judge, block: Block, code: Code, location: int, near: bool) -> None:
+    history = judge.history
     if judge.observes[judge.engine.pc]:
-        ordering.observe(history.order, block, history.thread, location, code.mode == UPDATE)
+        ordering.observe(history.order, block, history.thread, location, code.mode == UPDATE, near)
     if history.effects & WRITES:
         continues = history.effects & READS != 0
-        ordering.publish(history.order, block, history.thread, location, continues)
+        ordering.publish(history.order, block, history.thread, location, continues, near)
+
+
+@inlined
+def _communicate(judge: Judge, block: Block, code: Code, address: int) -> None:
+    location, is_global = regions.on_device(address), code.space == GLOBAL_SPACE
+    if is_global and not judge.history.effects & BLOCK_SCOPE:
+        _signal(judge, block, code, location, False)
+    if judge.has_block_scope or not is_global:
+        own = block.block << ALLOCATION_SHIFT | location
+        _signal(judge, block, code, own if is_global else -own, True)
 
 
 @inlined
@@ -169,7 +178,7 @@ def _access(judge: Judge, block: Block, code: Code) -> None:
         lanes &= lanes - 1
         history.thread, history.effects = first + lane, effects
         if code.mode == COMPARE_SWAP and engine.access_refused >> lane & 1:
-            history.effects = ATOMIC | READS
+            history.effects = effects & ~WRITES
         for byte in range(0, total, size):
             address = pieces.address(engine, code, lane, byte)
             if not regions.is_suspect(judge.regions[address >> ALLOCATION_SHIFT], address):
@@ -194,7 +203,7 @@ def _instruction(judge: Judge, block: Block, warp: int) -> None:
     if judge.lockstep or step.role == SYNC_WARP:
         ordering.synchronise(order, block, first, lanes)
     if step.role == FENCE:
-        ordering.fence(order, block, first, lanes)
+        ordering.fence(order, block, first, lanes, step.effects == BLOCK_SCOPE)
     while lanes and step.role != BRANCH:
         thread = first + lowest_bit(lanes)
         lanes &= lanes - 1
@@ -251,6 +260,7 @@ class Judging:
             copies=Table(Copies, subject.resident * order.threads_per_block),
             lockstep=lockstep,
             has_fences=has_fences,
+            has_block_scope=outline.has_block_scope,
             observes=observes,
             share=share[0],
             shares=share[1],

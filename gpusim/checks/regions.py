@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.checks.subject import ATOMIC, WRITES, Span, Subject
+from gpusim.checks.subject import ATOMIC, BLOCK_SCOPE, WRITES, Span, Subject
 from gpusim.engine.state import bytes_at
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, LOCAL, ON_DEVICE, SHARED
 from gpusim.native.jit import inlined
@@ -93,7 +93,8 @@ def watched_memory(subject: Subject) -> list[Watched]:
             for pc in some
         ]
         effects = set(outline.steps.rows["effects"][pcs].tolist())
-        if any(each & WRITES for each in effects) and not all(each & ATOMIC for each in effects):
+        all_atomic = all(each & (ATOMIC | BLOCK_SCOPE) == ATOMIC for each in effects)
+        if any(each & WRITES for each in effects) and not all_atomic:
             start, end = spans[0].start & ON_DEVICE, max(span.end & ON_DEVICE for span in spans)
             numbers = [FIRST_ARRAY + index for index in group]
             watched.append(_watch(subject, "global", numbers, pcs, start, end))

@@ -11,6 +11,7 @@ from gpusim.checks.periods import Block, Copy, Sieve, Warp
 from gpusim.checks.regions import CELL_BYTES, Region, Watched
 from gpusim.checks.subject import (
     ATOMIC,
+    BLOCK_SCOPE,
     BRANCH,
     COMMIT,
     READS,
@@ -102,8 +103,8 @@ def _sift(sieve: Sieve, block: Block, warp: Warp, index: int, base: int, lanes: 
     """Apply footprint `index` at the address `base`."""
     engine, prints, region = sieve.engine, sieve.prints, sieve.regions[base >> ALLOCATION_SHIFT]
     step, header = sieve.steps[engine.pc], prints.headers[index]
-    kind = cells.READ if step.effects == READS else cells.WRITE
-    kind = cells.ATOMIC if step.effects & ATOMIC else kind
+    kind = cells.WRITE if step.effects & WRITES else cells.READ
+    kind = cells.ATOMIC if step.effects & (ATOMIC | BLOCK_SCOPE) == ATOMIC else kind
     access = warp.stamp | engine.access_warp << WARP_SHIFT | kind * cells.IN_EVERY_PERIOD
     access |= cells.IN_FLIGHT if step.is_async and step.effects == WRITES else 0
     clashes = cells.CLASHES | (cells.THREADS_CLASH if lanes & ~warp.informed else 0)

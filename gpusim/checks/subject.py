@@ -21,6 +21,7 @@ SOURCES = ("checks", "engine", "lower/program.py", "ir/meanings.py")
 OTHER, ACCESS, BRANCH, SYNC_WARP, FENCE, COMMIT, WAIT, SHUFFLE = range(8)
 # The bits of Step.effects
 READS, WRITES, ATOMIC = 1, 2, 4
+BLOCK_SCOPE = 8  # of a fence, or of a global access that is atomic only within its block
 
 _ROLES = {
     "branch": BRANCH,
@@ -51,11 +52,21 @@ class Span:
     written: bool
 
 
-def _effects(each: Instruction) -> int:
-    if each.op != "atomic":
-        is_volatile: bool = each.detail.mode == "volatile"
-        return (READS if each.op.startswith("load") else WRITES) | ATOMIC * is_volatile
-    return ATOMIC | {"load": READS, "store": WRITES}.get(each.detail.mode, READS | WRITES)
+def _step(each: Instruction) -> tuple[int, int, bool, int]:
+    if not each.space:
+        scope = BLOCK_SCOPE * (each.op == "fence" and each.detail == "block")
+        return (
+            _ROLES.get(each.op, OTHER),
+            scope,
+            False,
+            each.detail if each.op == "async_wait" else 0,
+        )
+    mode = each.detail.mode
+    if each.op == "atomic":
+        effects = ATOMIC | {"load": READS, "store": WRITES}.get(mode, READS | WRITES)
+    else:
+        effects = (READS if each.op.startswith("load") else WRITES) | ATOMIC * (mode == "volatile")
+    return ACCESS, effects | BLOCK_SCOPE * each.detail.block_scope, mode == "async", 0
 
 
 class Outline:
@@ -65,12 +76,8 @@ class Outline:
         self.program = program
         code = program.instructions
         self.steps = Table(Step, len(code))
-        self.steps.rows[:] = [
-            (ACCESS, _effects(each), each.detail.mode == "async", 0)
-            if each.space
-            else (_ROLES.get(each.op, OTHER), 0, 0, each.detail if each.op == "async_wait" else 0)
-            for each in code
-        ]
+        self.steps.rows[:] = [_step(each) for each in code]
+        self.has_block_scope = bool((self.steps.rows["effects"] & BLOCK_SCOPE).any())
         self.reads_unwritten = any(word.kind == "undefined" for each in code for word in each.reads)
         self.accesses: dict[tuple[str, frozenset[int]], list[int]] = {}
         for pc, each in enumerate(code):

@@ -33,6 +33,10 @@ _ORDERINGS = {
         "signals and after the one that waits"
     ),
 }
+_SCOPES = (
+    ". Fences and atomics of block scope (_block, .cta), which this kernel has, count for nothing "
+    "between blocks"
+)
 _USES = {
     reports.STORED: "stores an undefined value",
     reports.ADDRESS: "makes an address from an undefined value",
@@ -65,7 +69,7 @@ class Checking:
             for array, placement in zip(job.arrays, instance.placements, strict=True)
         ]
         subject = Subject(job.program, job.machine, job.threads, job.blocks, engine.resident, spans)
-        self.search = Search(subject, engine)
+        self.search, self.outline = Search(subject, engine), subject.outline
 
     def conclude(
         self, faults: list[Finding], undo: Callable[[], None], progress: Progress
@@ -116,6 +120,8 @@ class Checking:
             f"{_times(race, self.search.is_complete)}. "
             f"{_remedy(race, code[race.pc], code[race.other_pc])}"
         )
+        if race.reason == reports.BLOCKS and self.outline.has_block_scope:
+            message += _SCOPES
         return Finding("race", message, (later, earlier), int(race.count))
 
     def _undefined(self, use: Report) -> Finding:

@@ -11,6 +11,7 @@ from gpusim.engine.state import (
     GREATEST,
     LEAST,
     MATCH,
+    ROLL_CALL,
     SUM,
     Code,
     Engine,
@@ -23,6 +24,7 @@ from gpusim.native.jit import as_int, compiled, inlined, lowest_bit
 COMBINATIONS = {
     "count": COUNT,
     "match": MATCH,
+    "roll_call": ROLL_CALL,
     "add": SUM,
     "min": LEAST,
     "max": GREATEST,
@@ -57,6 +59,21 @@ def _for_lane(mode: int, values: int, lane: int, members: int) -> int:
     return total
 
 
+@inlined
+def _call_roll(engine: Engine, chunk: int, masks: int) -> int:
+    """The lanes that come here after an earlier vote has missed them."""
+    slot, active = engine.slots[engine.slot], as_int(engine.mask[chunk])
+    since = (slot.block + 1 << 32) + slot.barriers
+    if slot.missed_since != since:
+        slot.missed_since = since
+        rows.fill(slot.missed, 0, -1)
+    late, rest = slot.missed[chunk] & active, active if active != 0xFFFFFFFF else 0
+    while rest:
+        slot.missed[chunk] |= words_at(masks)[lowest_bit(rest)] & ~active
+        rest &= rest - 1
+    return as_int(late)
+
+
 @compiled
 def combine(engine: Engine, code: Code) -> None:
     """The engine's `taken` has the active threads whose word is not zero."""
@@ -69,6 +86,9 @@ def combine(engine: Engine, code: Code) -> None:
             rows.fill(row, count, active)
             continue
         values, masks = read_address(engine, code, 0, chunk), read_address(engine, code, 1, chunk)
+        if code.mode == ROLL_CALL:
+            rows.fill(row, _call_roll(engine, chunk, masks), active)
+            continue
         rest, members, total = active, -1, 0
         while rest:
             lane = lowest_bit(rest)

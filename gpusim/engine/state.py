@@ -27,7 +27,7 @@ CONVERGE, PRINT, NOTHING = range(9, 12)
 LOAD, STORE, LOAD_MATRIX, STORE_MATRIX, UPDATE, EXCHANGE, COMPARE_SWAP, OBSERVE = range(8)
 INDEX, UP, DOWN, XOR, PERMUTE = range(5)
 BALLOT, ANY, ALL = range(3)
-COUNT, MATCH, SUM, LEAST, GREATEST, BITS_AND, BITS_OR, BITS_XOR = range(3, 11)
+COUNT, MATCH, SUM, LEAST, GREATEST, BITS_AND, BITS_OR, BITS_XOR, ROLL_CALL = range(3, 12)
 # Code.space
 GLOBAL_SPACE, SHARED_SPACE, LOCAL_SPACE = range(3)
 # Where an operand is: indices of Engine.bases
@@ -123,6 +123,8 @@ class Slot(Struct):
     barriers: int  # how many have released their threads
     version_polled: int
     polls: int
+    missed: Mask  # threads that a vote has named and gone on without
+    missed_since: int  # the block and barrier that those belong to
 
 
 NO_PC = 1 << 30

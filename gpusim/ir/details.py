@@ -76,3 +76,4 @@ class Access:
     aligned: bool = True  # whatever its index
     offset: int = 0  # bytes, added to the address
     thread_stride: int = 0  # in local memory: the bytes from one thread's copy to the next
+    block_scope: bool = False  # a global access that is atomic only within its block

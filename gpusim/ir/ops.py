@@ -211,10 +211,11 @@ ACTIONS: dict[str, Action] = {
     # (uint32, uint32 mask of lanes) -> uint32, over the active lanes in the mask. Detail: "add",
     # "min", "max", "and", "or", "xor", or "match" for the mask of those with this lane's value.
     # "count", just after a barrier, gives the block's threads whose value is not zero.
+    # "roll_call" gives the active lanes that one since the last barrier named and found absent.
     "combine": Action(Cost.SHUFFLE, removable=True, convergent=True),
     "barrier": Action(Cost.BARRIER, convergent=True),
     "sync_warp": Action(Cost.BRANCH, convergent=True),
-    "fence": Action(Cost.FENCE),
+    "fence": Action(Cost.FENCE),  # with the detail "block", for the threads of its block alone
     "check": Action(Cost.MOVE),  # (bool): a fault where it is false. The detail is a `Report`.
     "print": Action(Cost.MOVE),  # the detail is a `Text`
     "note": Action(Cost.MOVE),  # for the recorder, which reads its operands and sets its results

@@ -34,6 +34,7 @@ class Request:
     dtype: DType  # of its elements
     mode: str = ""
     lanes: int = 32  # those that give an address
+    block_scope: bool = False
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,8 @@ class Resolver:
             self._check_bounds(regions[0], address, guard, request)
         stride = e.code.frame_bytes * (space == "local")
         numbers = frozenset(region.number for region in regions)
-        access = Access(space, request.size, _UNNAMED, numbers, mode, True, 0, stride)
+        narrow = request.block_scope and space == "global"
+        access = Access(space, request.size, _UNNAMED, numbers, mode, True, 0, stride, narrow)
         return e.view(address, U64 if space == "global" else U32), access
 
     def _check_bounds(self, region: Region, address: Value, guard: Value, request: Request) -> None:

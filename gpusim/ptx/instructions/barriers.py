@@ -44,7 +44,7 @@ def _named(e: Emitter, number: Value, count: Value, waits: bool) -> None:
 
     e.emit("sync_warp")
     with e.into(e.branch(e.op("eq", special.lane(e), 0)).then):
-        e.emit("fence")
+        e.emit("fence", detail="block")
         before = add(constant(I32, 32))
         is_last = e.op("eq", e.op("and", e.op("add", before, 32), _PHASE - 1), count)
         with e.into(e.branch(is_last).then):
@@ -59,7 +59,7 @@ def _named(e: Emitter, number: Value, count: Value, waits: bool) -> None:
                 changed = e.op("le", _PHASE, e.op("xor", now, e.view(before, U32)))
                 e.branch(changed).then.append(Jump(done, (), e.stack))
                 e.nodes.append(Jump(loop, (), e.stack))
-            e.emit("fence")
+            e.emit("fence", detail="block")
     e.emit("sync_warp")
 
 

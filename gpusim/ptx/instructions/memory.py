@@ -25,7 +25,8 @@ _SPACES = (
     "param::entry",
     "param::func",
 )
-_SCOPES = ("cta", "cluster", "gpu", "sys")
+_BLOCK_SCOPES = ("cta", "cluster")  # without clusters, each block is one
+_SCOPES = (*_BLOCK_SCOPES, "gpu", "sys")
 _CACHING = ("ca", "cg", "cs", "lu", "cv", "wb", "wt")
 _MOVED = (*BYTES, *BITS, *INTEGERS, *REALS)
 _ATOMICS = {"exch": "exchange", "inc": "increment", "dec": "decrement"}
@@ -62,16 +63,16 @@ def _address(e: Emitter, operand: Operand, space: str) -> Value:
     return e.op("add", address, place.offset) if place.offset else address
 
 
-def _fence(e: Emitter, needed: bool) -> None:
+def _fence(e: Emitter, needed: bool, block_scope: bool) -> None:
     if needed:
         with e.into(e.nodes if e.guard is TRUE else e.branch(e.guard).then):
-            e.emit("fence")
+            e.emit("fence", detail="block" if block_scope else None)
 
 
 def _transfer(e: Emitter) -> tuple[Request, str, DType, int]:
     """A load's or store's request, ordering, type and number of elements."""
     space, order = _space(e), e.take("weak", "volatile", "relaxed", "acquire", "release")
-    e.take(*_SCOPES), e.take("mmio")
+    narrow, _ = e.take(*_SCOPES) in _BLOCK_SCOPES, e.take("mmio")
     count, dtype = VECTORS.get(e.take("v2", "v4", "v8"), 1), e.dtype(*_MOVED)
     if count * dtype.itemsize > 16:
         raise e.refuse("moves more than 16 bytes, which is not supported")
@@ -79,7 +80,8 @@ def _transfer(e: Emitter) -> tuple[Request, str, DType, int]:
     if e.take("nc") or e.statement.name == "ldu":
         mode = "invariant"
     e.expect(2)
-    return Request(space, count * dtype.itemsize, dtype, mode), order, dtype, count
+    request = Request(space, count * dtype.itemsize, dtype, mode, block_scope=narrow)
+    return request, order, dtype, count
 
 
 def _in_words(e: Emitter, words: Sequence[Value], offset: int, size: int) -> list[Value]:
@@ -120,7 +122,7 @@ def _load(e: Emitter) -> None:
     target, source = e.operands
     words = _known_parameter(e, _bracketed(e, source), request.size)
     words = words or _fetch(e, request, _address(e, source, request.space), e.guard)
-    _fence(e, order == "acquire")
+    _fence(e, order == "acquire", request.block_scope)
     for register, value in zip(e.parts(target, count), e.regroup(words, dtype), strict=True):
         e.write(register, value)
 
@@ -148,7 +150,7 @@ def _store(e: Emitter) -> None:
     elif request.space in ("const", "param"):
         raise e.refuse("writes to memory that is constant")
     else:
-        _fence(e, order == "release")
+        _fence(e, order == "release", request.block_scope)
         e.emit("store", (_address(e, place, request.space), e.guard, *data), (), request)
 
 
@@ -156,7 +158,7 @@ def _store(e: Emitter) -> None:
 def _atomic(e: Emitter) -> None:
     """Each element of a vector or a packed pair is an atomic of its own, as PTX has it."""
     space, order = _space(e), e.take("relaxed", "acquire", "release", "acq_rel")
-    e.take(*_SCOPES), e.take("noftz")
+    narrow, _ = e.take(*_SCOPES) in _BLOCK_SCOPES, e.take("noftz")
     name = e.need("add", "min", "max", "and", "or", "xor", "cas", *_ATOMICS)
     count, type_name = VECTORS.get(e.take("v2", "v4", "v8"), 1), e.need(*BITS, *INTEGERS, *REALS)
     mode, dtype = _ATOMICS.get(name, name), TYPES[type_name.removesuffix("x2")]
@@ -169,12 +171,13 @@ def _atomic(e: Emitter) -> None:
         e.regroup([e.read(part, TYPES[type_name]) for part in e.parts(operand, count)], dtype)
         for operand in reversed(operands[has_result + 1 :])
     ]
-    _fence(e, order in ("release", "acq_rel"))
+    _fence(e, order in ("release", "acq_rel"), narrow)
+    request = Request(space, dtype.itemsize, dtype, mode, block_scope=narrow)
     olds = [Value(dtype) for _ in columns[0]]
     for index, (old, *data) in enumerate(zip(olds, *columns, strict=True)):
         args = (e.op("add", address, index * dtype.itemsize), e.guard, *data)
-        e.emit("atomic", args, (old,), Request(space, dtype.itemsize, dtype, mode))
-    _fence(e, order in ("acquire", "acq_rel"))
+        e.emit("atomic", args, (old,), request)
+    _fence(e, order in ("acquire", "acq_rel"), narrow)
     olds = e.regroup(olds, U32) if type_name in HALVES[2:] else olds
     for register, old in zip(e.parts(operands[0], count) if has_result else (), olds, strict=False):
         e.write(register, old)
@@ -182,8 +185,8 @@ def _atomic(e: Emitter) -> None:
 
 @instruction("membar", "fence", takes_guard=False)
 def _order(e: Emitter) -> None:
-    e.take("sc", "acq_rel", "acquire", "release"), e.need("gl", *_SCOPES), e.expect(0)
-    _fence(e, True)
+    e.take("sc", "acq_rel", "acquire", "release"), e.expect(0)
+    _fence(e, True, e.need("gl", *_SCOPES) in _BLOCK_SCOPES)
 
 
 @instruction("cvta")

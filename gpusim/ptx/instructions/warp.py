@@ -27,6 +27,18 @@ def members(e: Emitter, mask: Value) -> Value:
     return mask
 
 
+def _voters(e: Emitter, mask: Value) -> Value:
+    """A lane that `mask` names may stay away for good, but not go to another vote instead."""
+    late = e.action("combine", constant(U32, 0), members(e, mask), dtype=U32, detail="roll_call")
+    message = (
+        "lanes come to this vote after another, whose mask names them, has gone on without them. "
+        "Votes in different branches are not paired: move the vote to where all its lanes reach "
+        "it together, or give each branch the mask of its own lanes"
+    )
+    e.check(e.op("eq", late, 0), "inactive-lane", message)
+    return mask
+
+
 def _ballot(e: Emitter, truth: Value, mask: Value) -> Value:
     ballot = e.action("vote", truth, dtype=U32, detail="ballot")
     return ballot if _is_whole(mask) else e.op("and", ballot, mask)
@@ -66,7 +78,7 @@ def _shuffle(e: Emitter) -> None:
 def _vote(e: Emitter) -> None:
     _, mode, _ = e.need("sync"), e.need("all", "any", "uni", "ballot"), e.need("pred", "b32")
     truth, mask = e.sources(BOOL, U32)
-    members(e, mask)
+    _voters(e, mask)
     if mode == "ballot":
         e.result(_ballot(e, truth, mask))
     elif mode != "uni" and _is_whole(mask):
@@ -85,7 +97,7 @@ def _active_mask(e: Emitter) -> None:
 @instruction("elect", takes_guard=False)
 def _elect(e: Emitter) -> None:
     e.need("sync")
-    present = _ballot(e, TRUE, members(e, *e.sources(U32)))
+    present = _ballot(e, TRUE, _voters(e, *e.sources(U32)))
     leader = e.view(e.op("leading_zeros", e.op("reverse_bits", present)), I32)
     e.results([leader, e.op("eq", leader, special.lane(e))])
 
@@ -94,7 +106,7 @@ def _elect(e: Emitter) -> None:
 def _match(e: Emitter) -> None:
     _, mode, dtype = e.need("sync"), e.need("any", "all"), e.dtype("b32", "b64")
     value, mask = e.sources(dtype, U32)
-    members(e, mask)
+    _voters(e, mask)
     words = e.regroup([value], U32)
     matches = (e.action("combine", word, mask, dtype=U32, detail="match") for word in words)
     alike = reduce(lambda a, b: e.op("and", a, b), matches)
@@ -110,7 +122,7 @@ def _reduce(e: Emitter) -> None:
     _, op = e.need("sync"), e.need("add", "min", "max", "and", "or", "xor")
     bias = (e.need("s32", "u32", "b32") == "s32" and op in ("min", "max")) << 31
     value, mask = e.sources(U32, U32)
-    total = e.action("combine", e.op("xor", value, bias), members(e, mask), dtype=U32, detail=op)
+    total = e.action("combine", e.op("xor", value, bias), _voters(e, mask), dtype=U32, detail=op)
     e.result(e.op("xor", total, bias))
 
 
