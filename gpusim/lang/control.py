@@ -114,7 +114,7 @@ def follow(body: Body, target: Target) -> Leave:
     try:
         return Leave(target, body())
     except Leave as leaving:
-        return leaving
+        return leaving.with_traceback(None)
     except (IndexError, ZeroDivisionError) as error:
         if not is_conditional():
             raise

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from inspect import CO_GENERATOR
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -50,6 +51,11 @@ class StackReader:
     def __init__(self) -> None:
         self.root: FrameType | None = None
         self.seen: dict[tuple[int, ...], tuple[Stack, list[tuple[CodeType, int]]]] = {}
+        self._last: tuple[object, Stack] = (None, ())
+
+    def release(self) -> None:
+        """A frame keeps its callers alive, and all their variables."""
+        self.root, self._last = None, (None, ())
 
     def _frames(self) -> Iterator[FrameType]:
         frame: FrameType | None = sys._getframe(2)
@@ -77,7 +83,12 @@ class StackReader:
         return _collapse([*_places(error), *live])
 
     def current(self) -> Stack:
-        return self.seen[self.site()][0]
+        # One line emits several instructions, and a function's callers wait while it runs.
+        frame = next(self._frames(), None)
+        place = frame and not frame.f_code.co_flags & CO_GENERATOR and (frame, frame.f_lasti)
+        if not place or place != self._last[0]:
+            self._last = (place, self.seen[self.site()][0])
+        return self._last[1]
 
 
 def _places(error: BaseException) -> list[tuple[CodeType, int]]:

@@ -39,6 +39,7 @@ class Traced:
     function: Function
     parameter_bits: list[int]  # an array's is left for the launch to fill in
     buffers: list[Buffer]
+    arrays: dict[int, np.ndarray[Any, Any]]  # by the number of their buffer
     tracer: Tracer
 
 
@@ -65,6 +66,7 @@ def trace(
             raise _explained(error, code) from (None if isinstance(error, Error) else error)
         finally:
             ACTIVE.reset(token)
+            tracer.stacks.release()
     function = Function(
         code.function.__name__,
         tracer.prologue + tracer.nodes,
@@ -73,7 +75,11 @@ def trace(
         tracer.reserved["local"],
         {b.number: (b.thread_start, b.thread_stride) for b in tracer.buffers if b.space == "local"},
     )
-    return Traced(function, tracer.parameter_bits, tracer.buffers, tracer)
+    # Tracing leaves cycles behind, which must not keep large arrays until the next collection.
+    arrays = {b.number: b.array for b in tracer.buffers if b.array is not None}
+    for buffer in tracer.buffers:
+        buffer.array = None
+    return Traced(function, tracer.parameter_bits, tracer.buffers, arrays, tracer)
 
 
 def _as_kernel_value(tracer: Tracer, name: str, value: Any, is_constant: bool) -> Any:

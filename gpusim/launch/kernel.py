@@ -102,11 +102,9 @@ def _global_arrays(traced: Traced) -> list[GlobalArray]:
         if isinstance(node, Instr) and isinstance(node.detail, Access) and len(node.args) > 2:
             written |= node.detail.buffers
     return [
-        GlobalArray(
-            buffer.name, buffer.array, buffer.base.index, buffer.number in written, buffer.number
-        )
-        for buffer in traced.buffers
-        if buffer.array is not None and isinstance(buffer.base, Parameter)
+        GlobalArray(b.name, traced.arrays[b.number], b.base.index, b.number in written, b.number)
+        for b in traced.buffers
+        if isinstance(b.base, Parameter)
     ]
 
 

@@ -1,8 +1,10 @@
 """Arguments, limits, and what a launch leaves behind."""
 
+import gc
 import json
 import pickle
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -242,3 +244,20 @@ def test_a_failure_on_the_second_core_reaches_the_caller(monkeypatch):
     with pytest.raises(gs.LaunchError, match="too long"):
         increment[8192, 256](np.ones_like(y), y)
     assert not y.any()
+
+
+def test_a_launch_does_not_keep_its_arrays_alive():
+    @gs.kernel
+    def busy(x):
+        for i in range(gs.thread_idx.x):
+            x[gs.thread_idx.x] += i if i % 2 else 0
+
+    gc.disable()  # a collection may come many large launches later
+    try:
+        x = np.zeros(4)
+        run, alive = busy[1, 4](x), weakref.ref(x)
+        del x
+        assert alive() is None
+        assert run.counters.global_store_requests == 3
+    finally:
+        gc.enable()
