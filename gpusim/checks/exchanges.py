@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from gpusim.checks import pieces
 from gpusim.checks import shadows as shadow
 from gpusim.checks.shadows import WORD, Flow, Shadows
+from gpusim.checks.subject import Step
 from gpusim.engine import lane_ops, state
 from gpusim.engine.state import CHUNK, Code, read_word, warp_lanes
 from gpusim.native.jit import as_int, compiled, count_bits, inlined, lowest_bit
 
 
 @inlined
-def _shuffle(shadows: Shadows, code: Code, flow: Flow, warp: int) -> None:
+def _shuffle(shadows: Shadows, code: Code, step: Step, flow: Flow, warp: int) -> None:
     engine, staged, origins = shadows.engine, shadows.staged_bits, shadows.staged_origins
     active, first = warp_lanes(engine, engine.mask, warp), warp * engine.warp_size
     chunks, involved = range(first >> 5, first + engine.warp_size >> 5), 0
     for chunk in chunks:
         for word in range(flow.read_count):
             involved |= shadow.lanes_of(shadows, flow.reads[word], chunk)
-    if not involved and (count_bits(active) == engine.warp_size or code.mode == state.PERMUTE):
+    is_whole = count_bits(active) == engine.warp_size and step.mask_operand < 0
+    if not involved and (is_whole or code.mode == state.PERMUTE):
         for chunk in chunks:
             shadow.define(shadows, flow.writes[0], chunk, engine.mask[chunk])
         return
@@ -32,7 +35,9 @@ def _shuffle(shadows: Shadows, code: Code, flow: Flow, warp: int) -> None:
         bits, origin = shadow.read(shadows, flow.reads[1], thread)
         if bits:
             bits = WORD
-        elif source < engine.warp_size and active >> source & 1:
+        elif (
+            source < engine.warp_size and pieces.members(engine, step, thread, active) >> source & 1
+        ):
             bits, origin = shadow.read(shadows, flow.reads[0], first + source)
         elif code.mode == state.PERMUTE:
             bits, origin = shadow.read(shadows, flow.reads[2], thread)
@@ -81,7 +86,7 @@ def _vote(shadows: Shadows, code: Code, flow: Flow, warp: int, in_block: int) ->
 
 
 @compiled
-def follow(shadows: Shadows, code: Code, flow: Flow) -> None:
+def follow(shadows: Shadows, code: Code, step: Step, flow: Flow) -> None:
     """A shuffle or a vote."""
     warps, in_block = shadows.engine.warps, 0
     if code.kind == state.VOTE and code.mode == state.COUNT:
@@ -89,7 +94,7 @@ def follow(shadows: Shadows, code: Code, flow: Flow) -> None:
             in_block = in_block or _undefined_lanes(shadows, flow, warp)[1]
     while warps:
         if code.kind == state.SHUFFLE:
-            _shuffle(shadows, code, flow, lowest_bit(warps))
+            _shuffle(shadows, code, step, flow, lowest_bit(warps))
         else:
             _vote(shadows, code, flow, lowest_bit(warps), in_block)
         warps &= warps - 1

@@ -150,6 +150,19 @@ def rival(history: History, block: Block, site: Site) -> int:
     return 0
 
 
+@compiled
+def has_seen(history: History, block: Block, reader: Site, write: Entry) -> bool:
+    """Whether an atomic read of the site follows that atomic write, and comes before the access."""
+    index = as_int(reader.top)
+    while index and history.entries[index].time >= write.time:
+        entry = history.entries[index]
+        follows = entry.time > write.time or entry.thread >= write.thread
+        if follows and _precedes(history, block, entry):
+            return True
+        index = entry.below
+    return False
+
+
 @inlined
 def _push(history: History, site: Site, index: int) -> None:
     entry, top = history.entries[index], history.entries[site.top]
@@ -176,7 +189,8 @@ def record(history: History, block: Block, site: Site, time: int) -> int:
     top = entries[site.top]
     if site.top and site.block != block.block - 1:
         site.spans_blocks = 1
-    if site.top and top.value == history.value and ordering.is_silent(history.order, top.block):
+    is_alike = site.top and top.value == history.value and not site.effects & ATOMIC
+    if is_alike and ordering.is_silent(history.order, top.block):
         return 0  # whatever would race with this races with that
     while site.top and _precedes(history, block, entries[site.top]):
         index, site.top = as_int(site.top), entries[site.top].below

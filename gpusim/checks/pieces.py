@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpusim.checks.subject import Step
 from gpusim.engine.state import LOAD_MATRIX, STORE_MATRIX, Code, Engine, read_word
 from gpusim.engine.transfers import DATA, matrix_position, peek
 from gpusim.lower.program import ALLOCATION_SHIFT
@@ -17,6 +18,15 @@ def is_matrix(code: Code) -> bool:
 def holders(engine: Engine, code: Code) -> int:
     """The lanes whose registers take part."""
     return 0xFFFFFFFF if is_matrix(code) else engine.access_lanes
+
+
+@inlined
+def members(engine: Engine, step: Step, thread: int, lanes: int) -> int:
+    """Those of `lanes` that take part with the thread in a shuffle or sync_warp."""
+    if step.mask_operand < 0:
+        return lanes
+    named = read_word(engine, engine.code[engine.pc], step.mask_operand, thread)
+    return lanes & (named | 1 << (thread & 31))
 
 
 @inlined

@@ -108,6 +108,22 @@ def _report(judge: Judge, block: Block, address: int, site: Site, other: Entry, 
 
 
 @compiled
+def _was_observed(judge: Judge, block: Block, index: int, writer: Site, write: Entry) -> bool:
+    """An atomic write comes before whatever follows an atomic read of it, with no fence: so the
+    block with the last ticket may reset the counter. `index` is the word's first site."""
+    if writer.effects & (ATOMIC | WRITES | BLOCK_SCOPE) != ATOMIC | WRITES:
+        return False
+    while index:
+        reader = judge.history.sites[index]
+        covers = reader.bytes == writer.bytes and not reader.effects & BLOCK_SCOPE
+        observes = covers and judge.observes[reader.pc]
+        if observes and histories.has_seen(judge.history, block, reader, write):
+            return True
+        index = reader.next
+    return False
+
+
+@compiled
 def _judge(judge: Judge, block: Block, address: int, is_shared: bool) -> None:
     """The piece that `judge.history` describes."""
     engine, history = judge.engine, judge.history
@@ -116,16 +132,18 @@ def _judge(judge: Judge, block: Block, address: int, is_shared: bool) -> None:
     )
     place = reports.place_of(history.words, word)
     first, own = as_int(history.words.values[place]), 0
+    index = first if is_shared else 0
+    while index:
+        histories.forget_others(history, block, history.sites[index])
+        index = history.sites[index].next
     index = first
     while index:
         site = history.sites[index]
-        if is_shared:
-            histories.forget_others(history, block, site)
         if histories.is_own(history, site, engine.pc):
             own = index
         start = address & ~3 | lowest_bit(site.bytes & history.bytes) & 3
         found = histories.rival(history, block, site)
-        if found:
+        if found and not _was_observed(judge, block, first, site, history.entries[found]):
             _report(judge, block, start, site, history.entries[found], False)
         elif judge.lockstep and site.effects == history.effects == WRITES and site.top:
             written = history.entries[site.top]
@@ -200,8 +218,11 @@ def _instruction(judge: Judge, block: Block, warp: int) -> None:
     engine, order = judge.engine, judge.history.order
     step, first = judge.steps[engine.pc], warp * engine.warp_size
     lanes = warp_lanes(engine, engine.mask, warp)
-    if judge.lockstep or step.role == SYNC_WARP:
-        ordering.synchronise(order, block, first, lanes)
+    rest = lanes if judge.lockstep or step.role == SYNC_WARP else 0
+    while rest:
+        group = pieces.members(engine, step, first + lowest_bit(rest), rest)
+        ordering.synchronise(order, block, first, group)
+        rest &= ~group
     if step.role == FENCE:
         ordering.fence(order, block, first, lanes, step.effects == BLOCK_SCOPE)
     while lanes and step.role != BRANCH:
@@ -246,7 +267,7 @@ class Judging:
     ) -> None:
         outline, lockstep = subject.outline, subject.machine.lockstep
         has_fences = outline.having(FENCE).any()
-        atomics = (outline.steps.rows["effects"] & ATOMIC != 0) & has_fences
+        atomics = outline.steps.rows["effects"] & ATOMIC != 0
         observes = np.zeros(len(atomics), np.int8)
         observes[atomics] = [outline.is_used(pc) for pc in np.flatnonzero(atomics).tolist()]
         order = ordering.make_order(subject, engine, room[1])
@@ -266,7 +287,7 @@ class Judging:
             shares=share[1],
         )
         instructions = outline.having(SYNC_WARP, FENCE, COMMIT, WAIT, *[BRANCH] * lockstep)
-        accesses = regions.reaching(subject, suspects) | atomics
+        accesses = regions.reaching(subject, suspects) | atomics & has_fences
         Watcher(_watch, self.state, instructions, accesses).attach(engine)
 
     @property

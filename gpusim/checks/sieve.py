@@ -20,6 +20,7 @@ from gpusim.checks.subject import (
     SYNC_WARP,
     WAIT,
     WRITES,
+    Step,
     Subject,
 )
 from gpusim.engine import lane_ops
@@ -170,16 +171,29 @@ def _access(sieve: Sieve, code: Code) -> None:
 
 
 @compiled
-def _reads_inactive_lane(engine: Engine, code: Code, warp: int) -> bool:
+def _reads_inactive_lane(engine: Engine, code: Code, step: Step, warp: int) -> bool:
     lanes = warp_lanes(engine, engine.mask, warp)
-    if count_bits(lanes) == engine.warp_size:
+    if count_bits(lanes) == engine.warp_size and step.mask_operand < 0:
         return False
     for part in range(engine.warp_size >> 5):
         lane_ops.find_sources(engine, code, warp * (engine.warp_size >> 5) + part)
         for lane in range(CHUNK):
-            if lanes >> CHUNK * part + lane & ~(lanes >> engine.sources[lane]) & 1:
+            present = pieces.members(engine, step, warp * engine.warp_size + lane, lanes)
+            if lanes >> CHUNK * part + lane & ~(present >> engine.sources[lane]) & 1:
                 return True
     return False
+
+
+@inlined
+def _synchronise(sieve: Sieve, block: Block, index: int, lanes: int) -> None:
+    engine, warp = sieve.engine, periods.warp_of(sieve, block, index)
+    step = sieve.steps[engine.pc]
+    while lanes:
+        group = pieces.members(engine, step, index * engine.warp_size + lowest_bit(lanes), lanes)
+        lanes &= ~group
+        periods.synchronise(sieve, block, warp, group)
+        if step.role == SYNC_WARP and group == warp_lanes(engine, engine.block_mask, index):
+            warp.explicit = warp.stamp
 
 
 @inlined
@@ -194,16 +208,14 @@ def _instruction(sieve: Sieve, code: Code) -> None:
         warps &= warps - 1
         lanes = warp_lanes(engine, engine.mask, index)
         if step.role == SHUFFLE:
-            sieve.has_undefined = sieve.has_undefined or _reads_inactive_lane(engine, code, index)
+            if not sieve.has_undefined:
+                sieve.has_undefined = _reads_inactive_lane(engine, code, step, index)
         elif step.role == COMMIT:
             first = periods.first_thread(sieve) + index * engine.warp_size
             for lane in range(engine.warp_size):
                 sieve.commits[first + lane] += lanes >> lane & 1
         else:
-            warp = periods.warp_of(sieve, block, index)
-            periods.synchronise(sieve, block, warp, lanes)
-            if step.role == SYNC_WARP and lanes == warp_lanes(engine, engine.block_mask, index):
-                warp.explicit = warp.stamp
+            _synchronise(sieve, block, index, lanes)
 
 
 @entry_point("the checks", *SOURCES)

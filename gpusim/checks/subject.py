@@ -31,6 +31,7 @@ _ROLES = {
     "async_wait": WAIT,
     "shuffle": SHUFFLE,
 }
+_MASK_OPERANDS = {"sync_warp": 0, "shuffle": 3}
 
 
 class Step(Struct):
@@ -40,6 +41,7 @@ class Step(Struct):
     effects: Int32
     is_async: Int32
     groups: Int32  # that a wait leaves pending
+    mask_operand: Int32
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Span:
     end: int
     buffer: int
     written: bool
+
+
+def _mask_operand(each: Instruction) -> int:
+    """Which of its reads names the lanes that take part, or -1."""
+    place = _MASK_OPERANDS.get(each.op, -1)
+    return place if place < len(each.reads) else -1
 
 
 def _step(each: Instruction) -> tuple[int, int, bool, int]:
@@ -76,7 +84,7 @@ class Outline:
         self.program = program
         code = program.instructions
         self.steps = Table(Step, len(code))
-        self.steps.rows[:] = [_step(each) for each in code]
+        self.steps.rows[:] = [(*_step(each), _mask_operand(each)) for each in code]
         self.has_block_scope = bool((self.steps.rows["effects"] & BLOCK_SCOPE).any())
         self.reads_unwritten = any(word.kind == "undefined" for each in code for word in each.reads)
         self.accesses: dict[tuple[str, frozenset[int]], list[int]] = {}

@@ -116,7 +116,7 @@ def _before_access(tracker: Tracker, code: Code, flow: Flow, chunk: int, active:
 def _instruction(tracker: Tracker, code: Code, flow: Flow) -> None:
     engine, kind = tracker.engine, code.kind
     if kind in (state.SHUFFLE, state.VOTE):
-        exchanges.follow(tracker.shadows, code, flow)
+        exchanges.follow(tracker.shadows, code, tracker.steps[tracker.engine.pc], flow)
         return
     chunks = engine.chunks
     while chunks:

@@ -142,6 +142,8 @@ class Checking:
         else:
             lane = use.other_thread - use.other_thread % job.machine.warp_size + use.other_address
             missing = "is inactive" if lane < job.threads else "the block does not have"
+            if lane < job.threads and self.outline.steps[use.other_pc].mask_operand >= 0:
+                missing += " or outside the mask"
             cause = f"lane {use.other_address}, which {missing}, when {reader} shuffles {where}"
             kind = "inactive-lane"
             advice = "let the whole warp take part, or discard what comes from such lanes"

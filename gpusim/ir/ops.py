@@ -201,6 +201,7 @@ ACTIONS: dict[str, Action] = {
     "async_commit": Action(Cost.MOVE),
     "async_wait": Action(Cost.MOVE),  # the detail is the number of groups that may stay pending
     # (uint32, int32 operand, int32 width) -> uint32. Detail: "index", "up", "down" or "xor".
+    # From PTX, it and sync_warp may have a last operand: the mask of the lanes that take part.
     "shuffle": Action(Cost.SHUFFLE, removable=True, convergent=True),
     # (uint32, int32 source lane, uint32 fallback) -> uint32: the fallback stands in for a lane
     # that is negative or inactive. The second is the same, done by the arithmetic unit.

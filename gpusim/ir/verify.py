@@ -9,7 +9,7 @@ from gpusim.ir.nodes import Constant, Function, If, Instr, Jump, Loop, Node, Sco
 from gpusim.ir.types import BOOL, I32, U32, U64
 
 _SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.items()} | {
-    "shuffle": frozenset({(U32, I32, I32, U32)}),
+    "shuffle": frozenset({(U32, I32, I32, U32), (U32, I32, I32, U32, U32)}),
     "permute": frozenset({(U32, I32, U32, U32)}),
     "dpp": frozenset({(U32, I32, U32, U32)}),
     "vote": frozenset({(BOOL, BOOL), (BOOL, U32), (BOOL, U64)}),

@@ -41,6 +41,24 @@ def last_block_reduction(x, y, flags, fixed):
         gs.atomic_add(y, 0, flags[1 + t])  # bug
 
 
+@SUITE.add("race", 8, 64, 1, "different blocks")
+def the_last_block_resets_the_counter(x, y, flags, fixed):
+    ticket = gs.shared(1, np.int32)
+    if gs.thread_idx.x == 0:
+        ticket[0] = gs.atomic_add(flags, 0, 1)  # other
+    gs.barrier()
+    if gs.thread_idx.x == 33 and ticket[0] == (7 if fixed else 6):
+        flags[0] = 0  # bug
+        y[0] = 1
+
+
+@SUITE.add("race", 8, 1, 8, "different blocks")
+def a_count_is_read_without_a_ticket(x, y, flags, fixed):
+    ticket = gs.atomic_add(flags, 0, 1)  # other
+    if ticket == 7 if fixed else gs.block_idx.x == 7:
+        y[0] = flags[0]  # bug
+
+
 @SUITE.add("race", 4, 128, X[:512].sum(), FENCE)
 def last_block_signals_before_all_have_written(x, y, flags, fixed):
     i = global_thread()

@@ -89,3 +89,33 @@ def test_a_vote_may_name_lanes_that_leave():
         mad.wide.u32 %out, %ctaid.x, 4, %out; st.global.u32 [%out], %r0; END:"""
     )[4, 32](out)
     assert out.tolist() == [2**lanes - 1 for lanes in (4, 12, 20, 28)]
+
+
+def test_the_guess_that_starts_a_swap_loop_does_not_race():
+    loop = """ld.global.u32 %r0, [%out+{}];
+        AGAIN: mov.b32 %r1, %r0; add.u32 %r2, %r1, 1; atom.global.cas.b32 %r0, [%out+4], %r1, %r2;
+        setp.ne.u32 %p0, %r0, %r1; @%p0 bra AGAIN;"""
+    out = np.zeros(3, np.uint32)
+    kernel(loop.format(4))[2, 64](out)
+    assert out.tolist() == [0, 128, 0]
+    with pytest.raises(gs.KernelError, match="race"):
+        kernel(loop.format(8) + "red.global.add.u32 [%out+8], 1;")[2, 64](out)
+
+
+HALVES = "setp.lt.u32 %p0, %i, 16; selp.b32 %r8, 0xFFFF, 0xFFFF0000, %p0;"
+THROUGH_SHARED = """.shared .u32 tile[32]; mad.lo.u32 %r1, %i, 4, tile; st.shared.u32 [%r1], %i;
+    bar.warp.sync %r8; xor.b32 %r1, %i, {}; mad.lo.u32 %r1, %r1, 4, tile;
+    ld.shared.u32 %r0, [%r1];"""
+
+
+@pytest.mark.parametrize(
+    ("exchange", "says"),
+    [
+        (THROUGH_SHARED, "lanes of one warp"),
+        ("shfl.sync.bfly.b32 %r0, %i, {}, 31, %r8;", "outside the mask"),
+    ],
+)
+def test_lanes_exchange_only_within_their_mask(exchange, says):
+    assert per_thread(HALVES + exchange.format(8)) == [t ^ 8 for t in range(32)]
+    with pytest.raises(gs.KernelError, match=says):
+        per_thread(HALVES + exchange.format(16))

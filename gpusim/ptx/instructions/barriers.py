@@ -7,7 +7,7 @@ from gpusim.ir.types import BOOL, I32, U32
 from gpusim.ptx import special
 from gpusim.ptx.emitter import Emitter
 from gpusim.ptx.instructions.table import instruction
-from gpusim.ptx.instructions.warp import members
+from gpusim.ptx.instructions.warp import mask_operand
 from gpusim.ptx.pointers import Request
 from gpusim.ptx.statements import Pointer
 from gpusim.ptx.symbols import Variable
@@ -79,8 +79,7 @@ def _reduce(e: Emitter) -> None:
 def _barrier(e: Emitter) -> None:
     if e.take("warp"):
         e.need("sync")
-        members(e, e.read(e.expect(1)[0], U32))
-        e.emit("sync_warp")
+        e.emit("sync_warp", mask_operand(e, e.read(e.expect(1)[0], U32)))
         return
     e.take("cta"), e.take("aligned")
     action = e.need("sync", "arrive", "red")

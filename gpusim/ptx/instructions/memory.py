@@ -175,7 +175,7 @@ def _atomic(e: Emitter) -> None:
     request = Request(space, dtype.itemsize, dtype, mode, block_scope=narrow)
     olds = [Value(dtype) for _ in columns[0]]
     for index, (old, *data) in enumerate(zip(olds, *columns, strict=True)):
-        args = (e.op("add", address, index * dtype.itemsize), e.guard, *data)
+        args = (e.op("add", address, index * dtype.itemsize) if index else address, e.guard, *data)
         e.emit("atomic", args, (old,), request)
     _fence(e, order in ("acquire", "acq_rel"), narrow)
     olds = e.regroup(olds, U32) if type_name in HALVES[2:] else olds

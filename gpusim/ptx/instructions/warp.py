@@ -18,7 +18,7 @@ def _is_whole(mask: Value) -> bool:
     return isinstance(mask, Constant) and mask.bits == _WHOLE_WARP
 
 
-def members(e: Emitter, mask: Value) -> Value:
+def _members(e: Emitter, mask: Value) -> Value:
     """`mask`, in which each lane that comes here must find itself."""
     if not _is_whole(mask):
         own = e.op("and", e.op("shr", mask, e.view(special.lane(e), U32)), 1)
@@ -27,9 +27,14 @@ def members(e: Emitter, mask: Value) -> Value:
     return mask
 
 
+def mask_operand(e: Emitter, mask: Value) -> tuple[Value, ...]:
+    """What a shuffle or sync_warp carries for the checks."""
+    return () if _is_whole(_members(e, mask)) else (mask,)
+
+
 def _voters(e: Emitter, mask: Value) -> Value:
     """A lane that `mask` names may stay away for good, but not go to another vote instead."""
-    late = e.action("combine", constant(U32, 0), members(e, mask), dtype=U32, detail="roll_call")
+    late = e.action("combine", constant(U32, 0), _members(e, mask), dtype=U32, detail="roll_call")
     message = (
         "lanes come to this vote after another, whose mask names them, has gone on without them. "
         "Votes in different branches are not paired: move the vote to where all its lanes reach "
@@ -64,14 +69,14 @@ def _source_lane(e: Emitter, mode: str, operand: Value, bounds: Value) -> tuple[
 def _shuffle(e: Emitter) -> None:
     _, mode, _ = e.need("sync"), e.need(*_SHUFFLES), e.need("b32")
     value, operand, bounds, mask = e.sources(U32, I32, I32, U32)
-    members(e, mask)
+    named = mask_operand(e, mask)
     source, valid = _source_lane(e, mode, operand, bounds)
     usual = {(32 - width) << 8 | 31 * (mode != "up"): width for width in (1, 2, 4, 8, 16, 32)}
     if isinstance(bounds, Constant) and bounds.bits in usual:
         args, detail = (operand, constant(I32, usual[bounds.bits])), _SHUFFLES[mode]
     else:
         args, detail = (e.op("select", valid, source, special.lane(e)), constant(I32, 32)), "index"
-    e.results([e.action("shuffle", value, *args, dtype=U32, detail=detail), valid])
+    e.results([e.action("shuffle", value, *args, *named, dtype=U32, detail=detail), valid])
 
 
 @instruction("vote", takes_guard=False)
