@@ -12,12 +12,18 @@ from gpusim.ir import ops
 from gpusim.ir.build import defined_by
 from gpusim.ir.nodes import Instr, Jump, Loop, Node, Value, walk
 
-_KEEPING_BITS = ("move", "pack", "convert")
+_KEEPING_BITS = ("move", "pack", "low_half", "high_half", "convert")
 
 
 def _unmoved(value: Value) -> Value:
-    while move := defined_by(value, "move"):
-        value = move.args[0]
+    """What it is a copy of. A call's argument comes in two halves."""
+    while copy := defined_by(value, "move", "pack"):
+        if copy.op == "pack":
+            low, high = map(defined_by, copy.args, ("low_half", "high_half"))
+            if not (low and high and low.args == high.args):
+                break
+            copy = low
+        value = copy.args[0]
     return value
 
 

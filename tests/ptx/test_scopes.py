@@ -98,6 +98,9 @@ def test_the_guess_that_starts_a_swap_loop_does_not_race():
     out = np.zeros(3, np.uint32)
     kernel(loop.format(4))[2, 64](out)
     assert out.tolist() == [0, 128, 0]
+    in_halves = "mov.b64 {%r3, %r4}, %out; mov.b64 %out, {%r3, %r4}; AGAIN:"
+    kernel(loop.format(4).replace("AGAIN:", in_halves))[2, 64](out)
+    assert out.tolist() == [0, 256, 0]
     with pytest.raises(gs.KernelError, match="race"):
         kernel(loop.format(8) + "red.global.add.u32 [%out+8], 1;")[2, 64](out)
 
