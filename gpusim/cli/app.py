@@ -195,6 +195,21 @@ def _position(text: str | None) -> Any:
 
 
 @app.command()
+def calibrate(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The machine file to write.")],
+    save: Annotated[Path | None, typer.Option(help="Keep the card's readings here.")] = None,
+    readings: Annotated[Path | None, typer.Option(help="Use these, and no card.")] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Change only the measured figures of the file.")
+    ] = False,
+) -> None:
+    """Measure this computer's NVIDIA GPU with microbenchmarks, and write its machine file."""
+    from gpusim.cli.calibrate import write_machine
+
+    write_machine(output, save, readings, update)
+
+
+@app.command()
 def step(
     target: Traced,
     script_args: ScriptArgs = None,

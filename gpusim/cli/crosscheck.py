@@ -22,7 +22,7 @@ from gpusim.cli.spread import Recipe
 from gpusim.cuda import backend, profiler
 from gpusim.errors import CompileError, KernelError, LaunchError
 from gpusim.launch.kernel import MAX_STEPS, Watcher, watching
-from gpusim.machines import builtin_machines, load_machine
+from gpusim.machines import load_machine
 from gpusim.tools.crosscheck import readings, result
 from gpusim.tools.crosscheck.readings import Reading, Recording
 from gpusim.tools.crosscheck.result import Crosscheck
@@ -31,6 +31,7 @@ from primitives import catalog
 
 _LAUNCHES_FOR_A_PROCESS = 16  # fewer do not repay starting it
 _USUAL_PROCESSES = 8  # each takes some of the card's memory
+_MACHINES = ("h100", "mi300x")  # the other built-in differs only in its timing
 _FULL_REPORTS = 2  # more launches than this get a line each
 
 _turn: Any = None  # in a worker: the lock on the card, which keeps timings undisturbed
@@ -87,7 +88,9 @@ def _share_card(lock: Any) -> None:
 
 
 def _recipes(request: Request) -> list[Recipe]:
-    machines = [load_machine(request.machine)] if request.machine else builtin_machines()
+    machines = [
+        load_machine(name) for name in ([request.machine] if request.machine else _MACHINES)
+    ]
     if request.target is None:
         if request.settings:
             raise LaunchError("--set needs an entry to set; name one")

@@ -73,7 +73,8 @@ def _amd_permute(*_: DType) -> str:
 
 
 def _address(_: DType, index: DType, *__: DType) -> str:
-    return f"mad.{'wide.s32' if index.itemsize == 4 else 'lo.s64'} $0, $2, $3, $1;"
+    """The assembler makes one instruction of this, and three of `mad.wide`."""
+    return f"mul.{'wide.s32' if index.itemsize == 4 else 'lo.s64'} x0, $2, $3; add.s64 $0, $1, x0;"
 
 
 def _select(_: DType, dtype: DType, *__: DType) -> str:

@@ -50,7 +50,7 @@ def part(name: str) -> Any:
 def compile_cuda(source: str, flags: list[str], instances: list[str]) -> tuple[str | None, str]:
     """The PTX that NVRTC makes of CUDA C++, or None; and its log."""
     homes = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
-    options = [*flags, *(f"-I{home}" for home in homes if home), "-default-device"]
+    options = [*flags, *(f"-I{home}" for home in homes if home)]
     _, program = nvrtc.nvrtcCreateProgram(os.fsencode(source), b"unit.cu", 0, [], [])
     try:
         for name in instances:
@@ -161,6 +161,11 @@ class Card:
     def _filler(self) -> Any:
         """Never freed, because the driver would clear it while later launches are being timed."""
         return _call(driver.cuMemAlloc, self._filler_bytes)
+
+    def attribute(self, name: str) -> int:
+        """By the driver's name for it, such as "L2_CACHE_SIZE"."""
+        which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_call(driver.cuDeviceGetAttribute, which, _call(driver.cuCtxGetDevice)))
 
     @contextmanager
     def load(self, launch: CardLaunch) -> Iterator[Loaded]:

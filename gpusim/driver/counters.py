@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.errors import Frame, user_frame
+from gpusim.lower.issue_slots import issue_slots
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
 
@@ -137,17 +138,16 @@ class Tally:
         table = np.zeros((len(self.code), len(_COLUMNS)), np.int64)
         figures = {name: self.code[name].tolist() for name in ("requests", "cost", "ideal")}
         warps, lanes = self.code["warps_run"].tolist(), self.code["lanes_run"].tolist()
-        start = 0
+        plan, starts = issue_slots(self.program, self.machine), [0]
         for pc, each in enumerate(self.program.instructions):
+            start, slots = starts[pc], plan.slots[pc]
             if each.counted:
-                # A division or a library function is a routine of several instructions.
-                slots = 1 if each.space else getattr(self.machine.operations, each.cost).slots
-                table[pc, :2] = slots * warps[start], slots * lanes[start]
+                table[pc, :2] = slots * warps[starts[plan.payers[pc]]], slots * lanes[start]
                 for name, figure in _targets(each).items():
                     table[pc, _COLUMNS[name]] = (
                         warps[start] if figure == "warps" else figures[figure][pc]
                     )
-            start = pc + 1 if each.op in RUN_ENDERS else start
+            starts.append(pc + 1 if each.op in RUN_ENDERS else start)
         return table
 
     def total(self) -> Counters:

@@ -43,7 +43,9 @@ def _line_index(engine: Engine, pattern: Pattern, line: int) -> int:
 def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> None:
     """The distinct sectors touched, and the fewest that could hold as many distinct bytes."""
     scratch, unit, distinct = engine.scratch, code.alignment, 0
-    pattern.line_count = 0
+    pattern.line_count = pattern.event_cost = 0
+    for bank in range(engine.banks):
+        scratch[_DEPTHS + bank] = 0
     lanes = pattern.lanes
     while lanes:
         address = start + pattern.offsets[lowest_bit(lanes)]
@@ -53,6 +55,10 @@ def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> N
             index = _line_index(engine, pattern, address >> engine.line_shift)
             within = address & (1 << engine.line_shift) - 1
             touched, bit = _TOUCHED + 4 * index + (within >> 6), 1 << (within & 63)
+            if not scratch[touched] >> (within & 60) & 15:
+                depth = _DEPTHS + (address >> 2 & engine.banks - 1)
+                scratch[depth] += 1
+                pattern.event_cost = max(pattern.event_cost, scratch[depth])
             if not scratch[touched] & bit:
                 scratch[touched] |= bit
                 scratch[_FILLED + 8 * index + (within >> engine.sector_shift)] += unit
@@ -69,17 +75,28 @@ def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> N
                 pattern.lines[index] |= events.line_word(0, 0, sectors & -sectors)
             sectors &= sectors - 1
     pattern.ideal = (distinct - 1 >> engine.sector_shift) + 1
-    pattern.event_cost = _most_on_one_address(pattern) if code.mode >= UPDATE else 0
+    if UPDATE <= code.mode < OBSERVE:
+        apart = distinct == count_bits(pattern.lanes) * code.size
+        pattern.event_cost = 1 if apart else _repeats(engine, pattern, start)
 
 
 @compiled
-def _most_on_one_address(pattern: Pattern) -> int:
-    most, lanes = 0, pattern.lanes
+def _repeats(engine: Engine, pattern: Pattern, start: int) -> int:
+    """A global atomic's cost. A sector takes as many passes as its fullest address has lanes."""
+    most, passes, lanes = 1, 0, pattern.lanes
     while lanes:
-        same = _lanes_at(pattern, lanes, pattern.offsets[lowest_bit(lanes)], 1 << 62)
-        most = max(most, count_bits(same))
-        lanes &= ~same
-    return most
+        sector = start + pattern.offsets[lowest_bit(lanes)] >> engine.sector_shift
+        fullest, others = 1, lanes
+        while others:
+            offset = pattern.offsets[lowest_bit(others)]
+            same = others & -others
+            if start + offset >> engine.sector_shift == sector:
+                same = _lanes_at(pattern, others, offset, 1 << 62)
+                fullest = max(fullest, count_bits(same))
+                lanes &= ~same
+            others &= ~same
+        most, passes = max(most, fullest), passes + fullest - 1
+    return most | passes << 8
 
 
 @compiled
@@ -120,8 +137,10 @@ def _shares_with(pattern: Pattern, distance: int) -> bool:
 
 
 @compiled
-def _fullest_bank(engine: Engine, code: Code, pattern: Pattern, start: int, lanes: int) -> int:
-    """Its distinct words. Atomics on one word take turns, so there each lane counts."""
+def _fullest_bank(
+    engine: Engine, code: Code, pattern: Pattern, start: int, lanes: int, in_turn: bool
+) -> int:
+    """Its distinct words, or all its words if lanes with one address go `in_turn`."""
     scratch, fullest = engine.scratch, 0
     for bank in range(engine.banks):
         scratch[_DEPTHS + bank] = 0
@@ -131,7 +150,7 @@ def _fullest_bank(engine: Engine, code: Code, pattern: Pattern, start: int, lane
         for word in range(first, first + (code.size + 3 >> 2)):
             bank = word & engine.banks - 1
             depth, seen = scratch[_DEPTHS + bank], _WORDS + _DEEPEST * bank
-            index = depth if UPDATE <= code.mode < OBSERVE else 0
+            index = depth if in_turn else 0
             while index < depth and scratch[seen + index] != word:
                 index += 1
             if index == depth:
@@ -147,10 +166,13 @@ def count_wavefronts(engine: Engine, code: Code, pattern: Pattern, start: int) -
     if code.paired_groups and (_shares_with(pattern, 1) or _shares_with(pattern, 2)):
         group = code.paired_groups
     pattern.line_count, pattern.cost, pattern.ideal = 0, 0, 0
+    is_atomic, together = UPDATE <= code.mode < OBSERVE, 0
     while engine.lane_groups[group]:
         lanes = engine.lane_groups[group] & pattern.lanes
         if lanes:
-            pattern.cost += _fullest_bank(engine, code, pattern, start, lanes)
+            pattern.cost += _fullest_bank(engine, code, pattern, start, lanes, is_atomic)
             pattern.ideal += 1
+            if is_atomic:
+                together += _fullest_bank(engine, code, pattern, start, lanes, False)
         group += 1
-    pattern.event_cost = pattern.cost
+    pattern.event_cost = min(pattern.cost, 0xFF) | together << 8

@@ -17,10 +17,16 @@ RUN says that these warps execute the run of instructions that starts at a pc. A
 executes runs once for each group of its lanes. Then come the run's ACCESS events: one for each
 counted memory instruction and each of those warps, in program order.
 
-The cost of a shared or local access is its wavefronts. That of a global atomic is the most lanes
-that hit one address. A global access lists its cache lines: each word holds the mask of sectors
-touched (8 bits), the mask of those only partly covered (8 bits), and the device address divided
-by the line size.
+The cost of a load or a store is its wavefronts, in L1's banks if it is global. That of an atomic
+has two bytes, from the low end:
+
+| space  | first byte                    | second byte                                          |
+|--------|-------------------------------|------------------------------------------------------|
+| shared | wavefronts, one for each lane | wavefronts, if lanes with one address go together    |
+| global | the most lanes on one address | the passes over a sector after its first, summed     |
+
+A global access lists its cache lines: each word holds the mask of sectors touched (8 bits), the
+mask of those only partly covered (8 bits), and the device address divided by the line size.
 
 The engine hands over its buffer only between runs.
 """

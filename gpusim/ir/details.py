@@ -77,3 +77,4 @@ class Access:
     offset: int = 0  # bytes, added to the address
     thread_stride: int = 0  # in local memory: the bytes from one thread's copy to the next
     block_scope: bool = False  # a global access that is atomic only within its block
+    may_unroll: bool = False  # from PTX, whose assembler may unroll the loop that it is in

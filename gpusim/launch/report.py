@@ -13,6 +13,8 @@ from gpusim.errors import printable
 
 if TYPE_CHECKING:
     from gpusim.launch.run import Run
+    from gpusim.machines import Machine
+    from gpusim.timing.result import Timing
 
 _WIDTH = 100
 _SOURCE_WIDTH = 60
@@ -116,6 +118,21 @@ def _count(number: int, thing: str) -> str:
     return f"{thing}{'s' * (number != 1)}"
 
 
+def _memory(timing: Timing, machine: Machine) -> list[str]:
+    """Bandwidth over the time after the launch cost, and hit rates if anything was read."""
+    read, written = timing.dram_read_bytes, timing.dram_write_bytes
+    if not read + written:
+        return []
+    rate = (read + written) / (timing.cycles - timing.launch_cycles)
+    peak, to_gb_per_s = machine.dram.bytes_per_cycle, machine.clock_mhz / 1000
+    return [
+        f"DRAM: {read:,} bytes read and {written:,} written, at {rate * to_gb_per_s:,.0f} GB/s of "
+        f"a peak {peak * to_gb_per_s:,.0f} ({rate / peak:.0%}). Loads hit L1 for "
+        f"{timing.l1_hit_rate:.0%} of their sectors, "
+        f"and L2 for {timing.l2_hit_rate:.0%} of the rest."
+    ]
+
+
 def _time(run: Run) -> list[str]:
     timing, machine = run.timing, run.machine
     if timing is None:
@@ -125,6 +142,7 @@ def _time(run: Run) -> list[str]:
         f"{machine.clock_mhz:g} MHz), {timing.launch_cycles:,} of them the cost of a launch.",
         timing.bound,
     ]
+    sentences += _memory(timing, machine)
     totals = {reason: int(cycles.sum()) for reason, cycles in timing.stalls.items()}
     if everything := sum(totals.values()):
         ranked = sorted(totals.items(), key=lambda item: -item[1])

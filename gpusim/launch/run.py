@@ -55,6 +55,7 @@ class Run:
         timing = None
         if self.timing:
             timing = {name: value for name, value in vars(self.timing).items() if name != "stalls"}
+            timing["note"] = self.machine.timing_note
         lines = [
             {"file": each.file, "line": each.line, "text": each.text, "stalls": each.stalls}
             | {name: count for name, count in each.as_dict().items() if count}

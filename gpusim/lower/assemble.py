@@ -39,6 +39,11 @@ class Assembler:
             reads = tuple(map(self._operand, each.condition))
             bit = polling.get(each.block)
             code.append(Instruction(op, Cost.BRANCH, (), reads, each.block.stack, detail=bit))
+            code[-1].uniform = each.uniform
+            only_moves = each.moves and not any(i.counted for i in each.instructions)
+            code[-1].slots = int(
+                not only_moves
+            )  # they would come before the branch that leads here
         for pc, targets in endings:
             code[pc].targets = tuple(starts[target] for target in targets)
             code[pc].counted = code[pc].targets != (pc + 1,)
@@ -73,7 +78,9 @@ class Assembler:
 
     def _move(self, row: int, source: Operand, stack: Stack) -> Instruction:
         counted = (source.index if row == self.spare_row else row) < self.first_shadow_row
-        return Instruction("move", Cost.MOVE, (row,), (source,), stack, counted, (U32, U32))
+        move = Instruction("move", Cost.MOVE, (row,), (source,), stack, counted, (U32, U32))
+        move.slots = int(source.kind != "register")  # a GPU's allocator would not need the copy
+        return move
 
 
 def _shortcuts(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpusim.lower.allocate import allocate
 from gpusim.lower.assemble import Assembler
-from gpusim.lower.dead_code import counted, remove_dead_code
+from gpusim.lower.dead_code import remove_dead_code
 from gpusim.lower.graph import Graph
 from gpusim.lower.merge import merge_shared_accesses
 from gpusim.lower.polling import mark_polling
@@ -24,7 +24,7 @@ def optimise(graph: Graph) -> Graph:
 
 def lower(graph: Graph, shared_bytes: int, local_bytes: int) -> Program:
     graph = optimise(graph)
-    selector = Selector(counted(graph))
+    selector = Selector(graph)
     polling = mark_polling(graph)
     blocks = [selector.block(block) for block in graph]
     rows, sizes = allocate(blocks, selector.pools)

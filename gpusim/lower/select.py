@@ -11,7 +11,9 @@ from gpusim.ir.costs import Cost
 from gpusim.ir.details import Access
 from gpusim.ir.nodes import TRUE, Constant, Instr, Parameter, Value
 from gpusim.ir.types import BOOL, I32, INTEGERS, U8, U16, U32, word_count
-from gpusim.lower.graph import Block
+from gpusim.lower import idioms
+from gpusim.lower.dead_code import counted
+from gpusim.lower.graph import Block, Graph
 from gpusim.lower.program import IDENTITIES, WINDOWS, Instruction, Operand
 
 Words = tuple[Operand, ...]
@@ -36,11 +38,14 @@ class Selected:
     instructions: list[Instruction]
     moves: list[tuple[int, Operand]] = field(default_factory=list)
     condition: Words = ()
+    uniform: bool = True  # the condition
 
 
 class Selector:
-    def __init__(self, counted: set[Instr | Value]) -> None:
-        self.counted = counted
+    def __init__(self, graph: Graph) -> None:
+        self.counted = counted(graph)
+        self.slots, self.varying = idioms.slots(graph, self.counted), idioms.varying(graph)
+        self.overlapping = idioms.overlapping_loads(graph)
         self.pools: list[Pool] = []  # by virtual register
         self.lane_tables: dict[tuple[int, ...], int] = {}
         self.undefined: dict[Stack, int] = {}
@@ -59,6 +64,7 @@ class Selector:
             selected.moves = list(zip(targets, self.words(*block.args), strict=True))
         if block.condition:
             selected.condition = self.words(block.condition)
+            selected.uniform = block.condition not in self.varying
         return selected
 
     def words(self, *values: Value) -> Words:
@@ -142,6 +148,8 @@ class Selector:
             types=signature,
             detail=instr.detail,
             witnesses=tuple((value.dtype, self.words(value)) for value in instr.witnesses),
+            slots=self.slots.get(instr, 1),
+            uniform=self.varying.isdisjoint(instr.results),
         )
 
     def _access(
@@ -149,7 +157,8 @@ class Selector:
     ) -> Instruction:
         window = () if access.space == "global" else (Operand("constant", WINDOWS[access.space]),)
         result = self._plain(instr, self.words(address) + window + rest)
-        result.op, result.detail = op, access
+        result.op, result.detail, result.uniform = op, access, address not in self.varying
+        result.overlaps = instr in self.overlapping
         result.counted &= access.mode != "constant"
         result.space, result.size, result.offset = access.space, access.size, access.offset
         return result

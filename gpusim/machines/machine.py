@@ -39,8 +39,10 @@ class Machine(Section):
     memory: parts.Memory
     l1: parts.L1
     l2: parts.L2
+    l3: parts.L3
     dram: parts.Dram
     dispatch: parts.Dispatch
+    compiler: parts.Compiler
     operations: parts.Operations
     provenance: tuple[Provenance, ...] = field(default=(), compare=False)
 
@@ -83,10 +85,11 @@ class Machine(Section):
         )
 
     def _check_caches(self) -> None:
-        line, l1, l2, dram = self.memory.line_bytes, self.l1, self.l2, self.dram
+        line, l1, l2, l3, dram = self.memory.line_bytes, self.l1, self.l2, self.l3, self.dram
         for key, size, least, most in (
             ("l1", l1.bytes, l1.ways * line, _MOST_CACHE_LINES * line // self.multiprocessors),
             ("l2", l2.bytes, l2.partitions * l2.ways * line, _MOST_CACHE_LINES * line),
+            ("l3", l3.bytes, l3.ways * line * bool(l3.bytes), _MOST_CACHE_LINES * line),
         ):
             require(
                 least <= size <= most,

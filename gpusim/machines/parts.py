@@ -22,6 +22,9 @@ Latency = Annotated[int, whole(1, 100_000)]
 Duration = Annotated[float, number(0, 100_000)]
 Rate = Annotated[float, number(0.01, 1_000_000)]
 Ways = Annotated[int, whole(1, 64)]
+Count = Annotated[int, whole(0, 64)]
+
+_SPANS = tuple(1 << bits for bits in range(8, 17))
 
 Groups = tuple[tuple[int, ...], ...]
 GroupSpec = Annotated[
@@ -63,6 +66,12 @@ class Multiprocessor(Section):
     shared_granule: Annotated[int, whole(1, 1 << 16)]
     shared_reserved: Annotated[int, whole(0, 1 << 16)]  # for each block
     queue_cycles: Cycles  # work that may wait for the load/store pipe before warps stall
+    address_latency: Cycles  # added to arithmetic whose result a memory access reads
+    condition_latency: Cycles  # and to that whose result a branch reads
+    taken_latency: Cycles  # added to a branch when the warp goes on elsewhere
+    scalar_unit: Flag  # whether integer arithmetic that all lanes share has its own pipe
+    in_order_accesses: Flag  # whether a wait for a global access is one for all before it too
+    waits_for_stores: Flag  # whether a block keeps its place until its stores are acknowledged
 
     def check(self) -> None:
         require(
@@ -87,6 +96,8 @@ class Shared(Section):
     latency: Latency
     wavefront_latency: Annotated[int, whole(1, 64)]  # added by each wavefront after the first
     atomic_passes: Annotated[int, whole(1, 64)]  # pipe cycles for each wavefront of an atomic
+    swap_passes: Annotated[int, whole(0, 64)]  # of one try at a float atomic; 0 if it needs none
+    joint_increments: Flag  # whether lanes that add 1 to the same word take one turn
 
     def check(self) -> None:
         for op in ("load", "store"):
@@ -141,7 +152,8 @@ class L1(Section):
     latency: Latency
     bytes_per_cycle: Rate
     lines_per_cycle: Rate
-    port_bytes_per_cycle: Rate  # in each direction
+    port_bytes_per_cycle: Rate  # from L2
+    store_bytes_per_cycle: Rate  # to L2
     backlog_cycles: Cycles  # how far its requests may run ahead of L2 and DRAM
 
 
@@ -154,26 +166,43 @@ class L2(Section):
     partitions: Annotated[int, whole(1, 64)]
     homed: Flag  # whether each line has one partition through which it reaches DRAM
     slices: Annotated[int, whole(1, 256)]  # in each partition
+    slice_bytes: Annotated[int, one_of(*_SPANS)]  # so many in a row are in one slice
+    home_bytes: Annotated[int, one_of(*_SPANS)]  # and so many have one home
+    dirty_ways: Ways  # a set with more written lines sends the oldest to DRAM
     latency: Latency
     far_latency: Cycles  # added by a trip to the home partition
+    loaded_latency: Cycles  # added to every load from L2 or beyond when the chip's paths are full
     far_bytes_per_cycle: Rate  # of the link between the partitions, both ways together
     read_bytes_per_cycle: Rate
     write_bytes_per_cycle: Rate
-    request_cycles: Duration  # the least that a request holds its slice
-    partial_write_cycles: Duration
-    atomic_cycles: Duration  # between atomics on one address
+    read_cycles: Duration  # the least that a read holds its slice
+    write_cycles: Duration  # and a write
+    atomic_cycles: Duration  # between integer atomics on one address
+    float_atomic_cycles: Duration
+
+
+@dataclass(frozen=True)
+class L3(Section):
+    """A cache in front of DRAM that keeps what was read. Writes pass through it."""
+
+    bytes: Annotated[int, whole(0, 1 << 30)]  # 0 if there is none
+    ways: Ways
+    latency: Latency
+    bytes_per_cycle: Rate
 
 
 @dataclass(frozen=True)
 class Dram(Section):
     latency: Latency  # of a load that misses the nearest L2 partition, and is at home there
+    latency_spread: Duration  # how much less or more it can be, from row to row
     bytes_per_cycle: Rate
     channels: Annotated[int, whole(1, 1024)]
     fetch_bytes: Annotated[int, one_of(16, 32, 64, 128, 256)]
     banks: Annotated[int, whole(1, 256)]  # of each channel; a bank keeps one row open
-    row_bytes: Annotated[int, whole(256, 1 << 16)]
-    row_miss_cycles: Duration  # the least that a read holds its channel if its row is not open
+    row_bytes: Annotated[int, one_of(*_SPANS)]  # so many in a row are in one bank
+    row_miss_cycles: Duration  # the least that an access holds its channel if its row is not open
     write_batch_bytes: Annotated[int, whole(1, 1 << 20)]  # a channel writes this much at a time
+    turnaround: Annotated[float, number(0, 10)]  # share added to a batch that interrupts reads
 
 
 @dataclass(frozen=True)
@@ -184,6 +213,19 @@ class Dispatch(Section):
     argument_cycles: Cycles  # a multiprocessor's first read of the kernel's arguments
     block_interval: Duration  # between two blocks, over the whole chip
     block_latency: Cycles  # from a free place to the first instruction of the block that takes it
+    warp_interval: Duration  # between the starts of two of its warps
+
+
+@dataclass(frozen=True)
+class Compiler(Section):
+    """Instructions that the vendor's compiler adds to a kernel."""
+
+    entry_instructions: Count  # to every kernel
+    argument_instructions: Count  # to one that reads arguments, besides one for each
+    shared_instructions: Count  # to one that uses shared memory
+    reconverge_instructions: Count  # to a branch at which lanes may part
+    longest_predicated: Count  # a branch with no longer arm than this becomes predicates
+    unrolled_trips: Ways  # of a plain counted loop in PTX, whose loads then go out together
 
 
 @dataclass(frozen=True)

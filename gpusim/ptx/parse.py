@@ -224,6 +224,16 @@ def _add(unit: Unit, symbol: Routine | Declaration) -> None:
         unit.symbols[symbol.name] = symbol
 
 
+def _rolled_lines(text: str) -> set[int]:
+    """Those from each "nounroll" pragma to the next label."""
+    lines, inside = set(), False
+    for number, line in enumerate(text.split("\n"), 1):
+        inside = '"nounroll"' in line or (inside and not line.rstrip().endswith(":"))
+        if inside:
+            lines.add(number)
+    return lines
+
+
 def parse(text: str, file: str) -> Unit:
     try:
         items: Any = _parser().parse(text)
@@ -233,7 +243,7 @@ def parse(text: str, file: str) -> Unit:
         cause = _describe(place, text) if is_grammar else error.args[1]
         message = f"malformed PTX at line {place.line}, column {place.column}: {cause}"
         raise CompileError(message, (Frame(file, place.line, ""),)) from None
-    unit = Unit(file)
+    unit = Unit(file, rolled=_rolled_lines(text))
     for item in items:
         if isinstance(item, Routine | list):
             for symbol in item if isinstance(item, list) else [item]:

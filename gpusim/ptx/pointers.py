@@ -35,6 +35,7 @@ class Request:
     mode: str = ""
     lanes: int = 32  # those that give an address
     block_scope: bool = False
+    may_unroll: bool = False  # the loop that it is in
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,18 @@ class Resolver:
         stride = e.code.frame_bytes * (space == "local")
         numbers = frozenset(region.number for region in regions)
         narrow = request.block_scope and space == "global"
-        access = Access(space, request.size, _UNNAMED, numbers, mode, True, 0, stride, narrow)
+        access = Access(
+            space,
+            request.size,
+            _UNNAMED,
+            numbers,
+            mode,
+            True,
+            0,
+            stride,
+            narrow,
+            request.may_unroll,
+        )
         return e.view(address, U64 if space == "global" else U32), access
 
     def _check_bounds(self, region: Region, address: Value, guard: Value, request: Request) -> None:

@@ -49,7 +49,8 @@ class Call:
         self.scope: ChainMap[str, Any] = ChainMap()
 
     def at(self, line: int, opcode: str = "") -> Statement:
-        return Statement(opcode, (), self.lines.stack(line), Frame(self.unit.file, line, ""))
+        origin, rolled = Frame(self.unit.file, line, ""), line in self.unit.rolled
+        return Statement(opcode, (), self.lines.stack(line), origin, rolled=rolled)
 
     @contextmanager
     def inside(self, body: syntax.Body) -> Iterator[dict[str, Stretch]]:

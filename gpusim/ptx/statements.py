@@ -74,6 +74,7 @@ class Statement:
     guard: Operand | None = None
     reads: tuple[Register, ...] = ()
     writes: tuple[Register, ...] = ()
+    rolled: bool = False  # its loop may not be unrolled
 
     @property
     def name(self) -> str:

@@ -101,3 +101,4 @@ class Unit:
     symbols: dict[str, Routine | Declaration] = field(default_factory=dict)
     sources: dict[int, str] = field(default_factory=dict)  # file names, by number
     strings: dict[str, str] = field(default_factory=dict)  # of the debug section, by label
+    rolled: set[int] = field(default_factory=set)  # the lines of loops that are marked "nounroll"

@@ -92,9 +92,11 @@ def _start_block(chip: Chip, time: int) -> None:
     chip.dispatched += 1
 
     place.younger, place.alive, place.wake = NONE, chip.block_warps, NEVER
-    for index in range(number * chip.block_warps, (number + 1) * chip.block_warps):
-        chip.warps[index].op = 0
-        _run_warp(chip, place, index, time)
+    for member in range(chip.block_warps):
+        index = number * chip.block_warps + member
+        warp = chip.warps[index]
+        warp.op = warp.last = warp.trips = 0
+        _run_warp(chip, place, index, time + int(member * chip.warp_interval))
 
 
 @inlined
@@ -149,7 +151,7 @@ def try_release(chip: Chip, number: int) -> None:
         waiter = chip.warps[index]
         if waiter.state == AT_BARRIER:
             time = max(release, waiter.time)
-            chip.ops[waiter.barrier].held += time - waiter.time
+            chip.ops[waiter.last].held += time - waiter.time
             _run_warp(chip, place, index, time)
     place.at_barrier = 0
 
@@ -165,7 +167,7 @@ def stop_warp(chip: Chip, number: int, index: int, state: int) -> None:
     elif state == FINISHED:
         place.alive -= 1
         place.release = max(place.release, warp.time)
-        place.drained = max(place.drained, warp.time, warp.drained)
+        place.drained = max(place.drained, warp.time, warp.drained * chip.waits_for_stores)
     else:
         place.parked += 1
         chip.parked += 1

@@ -14,6 +14,7 @@ from gpusim.machines.occupancy import shared_footprint
 from gpusim.native.structs import S, Table, address_of
 from gpusim.timing import state
 from gpusim.timing.clock import BETWEEN_WINDOWS
+from gpusim.timing.dram import DELAYS
 from gpusim.timing.queues import PAGE_WORDS, SPARE_PAGES
 from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
@@ -69,6 +70,7 @@ def build_chip(
         more_rows=tables.more_rows,
         scoreboards=_zeros(places * warps * tables.rows, np.int64),
         rows=tables.rows,
+        first_register_row=tables.first_register_row,
         op_bits=len(tables.ops).bit_length(),
         warps=_table(state.Warp, places * warps),
         wakes=_zeros(places * warps, np.int64),
@@ -87,6 +89,9 @@ def build_chip(
         wavefront_latency=machine.shared.wavefront_latency,
         block_interval=dispatch.block_interval,
         block_latency=dispatch.block_latency,
+        warp_interval=dispatch.warp_interval,
+        in_order_accesses=unit.in_order_accesses,
+        waits_for_stores=unit.waits_for_stores,
         argument_cycles=dispatch.argument_cycles if has_arguments else 0,
         first_free=NONE,
         start=-WINDOW,
@@ -122,7 +127,7 @@ def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int)
 
 
 def _cache(copies: int, lines: int, ways: int, latency: int, busy: bool) -> state.Cache:
-    sets = max(lines // ways, 1)
+    sets = max(lines // ways, 1) if copies else 0
     length, dtype = copies * sets * ways, state.Way.dtype
     # A busy cache is touched all over, and gains from the huge pages of NumPy's large arrays.
     rows = np.zeros(max(length, _HUGE_WAYS), dtype) if busy else _zeros(length, dtype)
@@ -136,40 +141,60 @@ def _fetches(sectors: int) -> NDArray[np.uint8]:
     return np.array([sum(g for g in groups if g & mask) for mask in range(256)], np.uint8)
 
 
+@cache
+def _delays(spread: float) -> NDArray[np.int64]:
+    return np.rint(np.linspace(-spread, spread, DELAYS)).astype(np.int64)
+
+
+def _shift(lines: int) -> int:
+    return lines.bit_length() - 1
+
+
 def _memory_system(
     machine: Machine, count: int, shared_in_use: int, busy: bool
 ) -> state.MemorySystem:
-    l1, l2, dram = machine.l1, machine.l2, machine.dram
+    l1, l2, l3, dram = machine.l1, machine.l2, machine.l3, machine.dram
     line, sector = machine.memory.line_bytes, machine.memory.sector_bytes
     l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
     slices = l2.partitions * l2.slices
     return state.MemorySystem(
         l1=_cache(count, l1_bytes // line, l1.ways, l1.latency, busy),
         l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency, busy),
+        l3=_cache(bool(l3.bytes), l3.bytes // line, l3.ways, l3.latency, busy and l3.bytes > 0),
+        l3_banks=Table(state.Server, dram.channels),
         ports=Table(state.Server, 2 * count),
         slices=Table(state.Server, slices),
         channels=Table(state.Server, dram.channels),
         link=Table(state.Server, 1),
         open_rows=_zeros(dram.channels * dram.banks, np.int64),
         banks=dram.channels * dram.banks,
-        row_lines=dram.row_bytes // line,
+        row_shift=_shift(dram.row_bytes // line),
+        slice_shift=_shift(l2.slice_bytes // line),
+        home_shift=_shift(l2.home_bytes // line),
+        dirty_ways=l2.dirty_ways,
         partitions=l2.partitions,
         partition_slices=l2.slices,
         channel_count=dram.channels,
         homed=l2.homed,
+        loaded_latency=l2.loaded_latency,
         far_latency=l2.far_latency,
         dram_latency=dram.latency,
+        dram_delays=_delays(dram.latency_spread),
         fetches=_fetches(dram.fetch_bytes // sector),
         line_cycles=1 / l1.lines_per_cycle,
-        line_data_cycles=line / l1.bytes_per_cycle,
+        wavefront_cycles=4 * machine.shared.banks / l1.bytes_per_cycle,
+        store_port_cycles=sector / l1.store_bytes_per_cycle,
+        l3_cycles=sector * dram.channels / l3.bytes_per_cycle,
         port_cycles=sector / l1.port_bytes_per_cycle,
         read_cycles=sector * slices / l2.read_bytes_per_cycle,
         write_cycles=sector * slices / l2.write_bytes_per_cycle,
         dram_cycles=sector * dram.channels / dram.bytes_per_cycle,
         link_cycles=sector / l2.far_bytes_per_cycle,
         row_miss_cycles=dram.row_miss_cycles,
-        request_cycles=l2.request_cycles,
-        partial_write_cycles=l2.partial_write_cycles,
+        least_read_cycles=l2.read_cycles,
+        least_write_cycles=l2.write_cycles,
+        float_atomic_cycles=l2.float_atomic_cycles,
+        turnaround=dram.turnaround,
         atomic_cycles=l2.atomic_cycles,
         write_batch_cycles=dram.write_batch_bytes * dram.channels / dram.bytes_per_cycle,
         backlog_cycles=l1.backlog_cycles,

@@ -10,7 +10,7 @@ _LINE_SHIFT = 16
 
 
 @inlined
-def _scramble(number: int) -> int:
+def scramble(number: int) -> int:
     """Sixteen bits that look random."""
     number *= 0x2545F4914F6CDD1D
     return (number ^ number >> 29) * 0x5851F42D4C957F2D >> 48 & 0xFFFF
@@ -24,7 +24,7 @@ def spread(number: int, count: int) -> int:
     units evenly and no stride favours one.
     """
     group = number // count
-    unit = number - group * count + (_scramble(group) * count >> 16)
+    unit = number - group * count + (scramble(group) * count >> 16)
     return unit - count if unit >= count else unit
 
 
@@ -50,18 +50,20 @@ def mark(way: Way, valid: int, dirty: int) -> None:
 
 @inlined
 def _folded(cache: Cache, line: int) -> int:
-    # Rotating the low bits by a hash of the rest spreads power-of-two strides over the sets, and
+    # Flipping the low bits by a hash of the rest spreads power-of-two strides over the sets, and
     # still lets a contiguous range fill them evenly.
     low = (cache.sets & -cache.sets) - 1
-    high = line & ~low
-    return high | (line + _scramble(high)) & low
+    return line ^ scramble(line & ~low) & low
 
 
 @inlined
-def owner(cache: Cache, line: int, count: int) -> int:
-    """Which of `count` caches `line` belongs to. The lines of one set take turns."""
+def owner(cache: Cache, line: int, count: int, shift: int) -> int:
+    """Which of `count` caches `line` belongs to, in spans of `1 << shift` lines.
+
+    The lines of one set take turns.
+    """
     row, index = divmod(_folded(cache, line), cache.sets)
-    return (row + _scramble(index)) % count
+    return (row + scramble(index >> shift)) % count
 
 
 @inlined
@@ -79,5 +81,21 @@ def look_up(cache: Cache, which: int, line: int) -> Way:
             key = 0
         if key == 0:
             break
-    cache.evicted = key
+    cache.evicted, cache.first = key, first
     return ways[first]
+
+
+@inlined
+def clean_beyond(cache: Cache, most: int) -> int:
+    """If the set last looked up has over `most` dirty ways, clean one and return its old key.
+
+    A line with a partly written sector counts twice, as it keeps a mask of bytes too.
+    """
+    for index in range(cache.first, cache.first + cache.associativity):
+        way = cache.ways[index]
+        key, dirty = way.key, dirty_sectors(way.key)
+        most -= (dirty != 0) + (dirty & ~valid_sectors(key) != 0)
+        if most < 0:
+            way.key = key ^ dirty << _DIRTY_SHIFT | dirty
+            return key
+    return 0

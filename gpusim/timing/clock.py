@@ -12,6 +12,7 @@ from gpusim.native.structs import struct_at
 from gpusim.timing.blocks import can_dispatch, dispatch, queue_of, retire, unpark
 from gpusim.timing.calendars import open_calendars
 from gpusim.timing.issue import issue_warp
+from gpusim.timing.memory import open_window
 from gpusim.timing.prefetch import prefetch
 from gpusim.timing.queues import has_room, sort_turn
 from gpusim.timing.state import NEVER, NONE, WINDOW, Chip
@@ -50,7 +51,8 @@ def _prefetch_block(chip: Chip, number: int) -> None:
     if place.wake < chip.start + WINDOW:
         for member in range(chip.block_warps):
             prefetch(chip.inbox.pool, queue_of(chip, place, member).head)
-            prefetch(chip.scoreboards, (number * chip.block_warps + member) * chip.rows + 2)
+            board = (number * chip.block_warps + member) * chip.rows
+            prefetch(chip.scoreboards, board + chip.first_register_row)
 
 
 @compiled
@@ -96,7 +98,7 @@ def _run_window(chip: Chip) -> int:
         if time >> (61 - chip.op_bits):
             return TOO_LONG
         chip.start = max(time, chip.start + WINDOW)
-        chip.memory.now = chip.start
+        open_window(chip.memory, chip.start)
         chip.turn = _DISPATCHER
     if chip.turn == _DISPATCHER:
         if not dispatch(chip):

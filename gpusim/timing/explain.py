@@ -36,7 +36,10 @@ def explain(
     blocks: int,
 ) -> Timing:
     memory, launch = chip.memory, machine.dispatch.launch_cycles
-    elapsed = max(chip.finish, math.ceil(memory.channels.rows["free"].max()), 1)
+    queues = (memory.ports, memory.link, memory.slices, memory.channels)
+    # A load books the link when it sets out, but nothing can cross before DRAM first delivers.
+    crossed = memory.first_return + memory.link.rows["busy"][0]
+    elapsed = math.ceil(max(chip.finish, crossed, *(q.rows["free"].max() for q in queues), 1))
     stalls = _stalls(chip, tables, program, machine)
     utilisation = {
         resource: min(float(cycles) / elapsed, 1.0)
@@ -78,7 +81,10 @@ def stall_reasons(instruction: Instruction, kind: int) -> tuple[str, str]:
         return wait, "memory system busy"
     if kind in (state.BARRIER, state.FENCE) or instruction.cost == Cost.BRANCH:
         return wait, wait
-    return wait, "arithmetic pipe busy" if kind == state.ARITHMETIC else "shared memory pipe busy"
+    return wait, "arithmetic pipe busy" if kind in (
+        state.ARITHMETIC,
+        state.SUNK,
+    ) else "shared memory pipe busy"
 
 
 def _stalls(

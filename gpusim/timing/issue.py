@@ -12,12 +12,16 @@ from gpusim.timing.state import (
     AT_BARRIER,
     BANKED,
     BARRIER,
+    COMMIT,
+    COPIES_ROW,
     FENCE,
     FINISHED,
     ISSUE_SLOTS,
     LOAD,
+    LOAD_STORE_PIPE,
     PARKED,
     RUNNING,
+    SUNK,
     WINDOW,
     Chip,
     Op,
@@ -99,11 +103,18 @@ def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[i
     Returns when it is complete, and when its warp may go on: not before the queues have room.
     """
     room = 0
+    if op.kind == SUNK:
+        return time + op.latency, time + op.gap
     if op.kind == BANKED:
         complete = banked_access(chip, op, queue, time)
     elif op.kind >= LOAD:
         complete = global_access(chip, op, queue, time)
         warp.drained = max(warp.drained, complete)
+        if chip.in_order_accesses:
+            complete = warp.drained
+        if op.batch:
+            complete = warp.drained if op.ends_batch and not warp.trips else time
+            warp.trips = (warp.trips + op.ends_batch) % op.batch
         room = int(chip.memory.accepted) - chip.memory.backlog_cycles
     else:
         complete = book(chip, op.pipe, time, op.interval) - op.interval + 1 + op.latency
@@ -111,6 +122,33 @@ def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[i
     resume = max(time + op.gap, room)
     op.throttled += resume - time - op.gap
     return complete, resume
+
+
+@inlined
+def _take_detour(chip: Chip, branch: Op, time: int) -> int:
+    resume = time + branch.detour
+    if branch.idle_accesses:
+        chip.load_store_cycles += branch.idle_accesses
+        last = book(chip, LOAD_STORE_PIPE, time, branch.idle_accesses)
+        resume += last - time
+    branch.held += resume - time
+    return resume
+
+
+@compiled
+def _pass_on_wait(chip: Chip, op: Op, board: int) -> None:
+    rows, latest = chip.scoreboards, 0
+    for position in range(4):
+        latest = max(latest, rows[board + op.late_reads[position]])
+    for position in range(2):
+        row = board + op.writes[position]
+        rows[row] = max(rows[row], latest + (op.latency << chip.op_bits))
+
+
+@compiled
+def _close_group(chip: Chip, board: int) -> None:
+    for row in range(board + chip.first_register_row - 1, board + COPIES_ROW, -1):
+        chip.scoreboards[row] = chip.scoreboards[row - 1]
 
 
 @compiled
@@ -130,7 +168,7 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
     """Issue what one warp can in this window. False if it must first have more events."""
     place, index = chip.places[place_number], place_number * chip.block_warps + member
     warp, queue, board = chip.warps[index], queue_of(chip, place, member), index * chip.rows
-    time, number, end = warp.time, warp.op, chip.start + WINDOW
+    time, number, last, end = warp.time, warp.op, warp.last, chip.start + WINDOW
     slots, state = ISSUE_SLOTS + warp.calendars, RUNNING
     while state == RUNNING:
         if not number:
@@ -140,6 +178,8 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
                 state = _STARVED
                 break
             number = pop(chip.inbox, queue)
+            if number != last + 1 and chip.ops[last].detour:
+                warp.released = time = _take_detour(chip, chip.ops[last], time)
         op = chip.ops[number]
         time = _await_operands(chip, op, board, time)
         if time >= end:
@@ -151,7 +191,7 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if time >= end:
             break
 
-        chip.free_cycles[slots] ^= 1 << (time - chip.start)
+        chip.free_cycles[slots] ^= min(op.slots, 1) << (time - chip.start)
         if op.slots > 1:
             book(chip, slots, time, op.slots - 1)
         op.issued += 1
@@ -166,14 +206,18 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         _post_results(chip, op, number, board, ready)
         if op.kind == BARRIER:
             place.release = max(place.release, ready)
-            warp.barrier, state = number, AT_BARRIER
+            state = AT_BARRIER
         elif op.kind == FENCE:
             held = max(max(ready, warp.drained) - time, 0)
             op.held += held
             warp.released = time = time + held
-        number = op.next
+        elif op.kind == COMMIT:
+            _close_group(chip, board)
+        elif op.kind == SUNK:
+            _pass_on_wait(chip, op, board)
+        last, number = number, op.next
 
-    warp.time, warp.op = time, number
+    warp.time, warp.op, warp.last = time, number, last
     chip.wakes[index] = time
     if state == _STARVED:
         if chip.inbox.streams[place.stream].ended:

@@ -9,82 +9,59 @@ from __future__ import annotations
 
 from gpusim.native.jit import compiled, count_bits, inlined
 from gpusim.timing.caches import (
+    clean_beyond,
     dirty_sectors,
-    line_of,
     look_up,
     mark,
     owner,
     spread,
     valid_sectors,
 )
+from gpusim.timing.dram import read_line, serve, write_back
 from gpusim.timing.state import MemorySystem, Server, Way
+
+_RECENT = 512  # cycles over which the load is averaged
 
 
 @inlined
-def _serve(memory: MemorySystem, server: Server, cycles: float) -> float:
-    """Queue `cycles` of work, and return when it begins.
+def open_window(memory: MemorySystem, start: int) -> None:
+    """Requests also hinder each other in switches and buffers that have no queue here.
 
-    The requests of one window do not come in order of time, so each may use any of the window.
+    That delay is taken to grow with the square of the load.
     """
-    begin = max(server.free, memory.now)
-    server.free = begin + cycles
-    server.busy += cycles
-    memory.accepted = max(memory.accepted, begin)
-    return begin
+    work = max(memory.link_work, memory.dram_work / memory.channel_count)
+    kept = max(1 - (start - memory.now) / _RECENT, 0.0)
+    memory.load = memory.load * kept + work / max(start - memory.now, _RECENT)
+    memory.congestion = int(memory.loaded_latency * min(memory.load, 1.0) ** 2)
+    memory.now, memory.link_work, memory.dram_work = start, 0.0, 0.0
 
 
 @inlined
 def _slice(memory: MemorySystem, partition: int, line: int) -> Server:
     count = memory.partition_slices
-    return memory.slices[partition * count + spread(line, count)]
-
-
-@inlined
-def _channel(memory: MemorySystem, line: int) -> Server:
-    return memory.channels[spread(line, memory.channel_count)]
+    return memory.slices[partition * count + spread(line >> memory.slice_shift, count)]
 
 
 @inlined
 def _home(memory: MemorySystem, partition: int, line: int) -> int:
     """The partition through which `line` reaches DRAM, as seen from `partition`."""
-    return owner(memory.l2, line, memory.partitions) if memory.homed else partition
-
-
-@inlined
-def _write_back(memory: MemorySystem, key: int) -> None:
-    """Hand an evicted line to its channel. A sector that was only partly written is read first."""
-    dirty = dirty_sectors(key)
-    written, completed = count_bits(dirty), count_bits(dirty & ~valid_sectors(key))
-    memory.dram_write_sectors += written
-    memory.dram_read_sectors += completed
-    channel = _channel(memory, line_of(key))
-    channel.unwritten += (written + completed) * memory.dram_cycles
-    if channel.unwritten >= memory.write_batch_cycles:
-        _serve(memory, channel, channel.unwritten)
-        channel.unwritten = 0.0
+    if not memory.homed:
+        return partition
+    return owner(memory.l2, line, memory.partitions, memory.home_shift)
 
 
 @compiled
 def _l2_way(memory: MemorySystem, partition: int, line: int) -> Way:
     way = look_up(memory.l2, partition, line)
     if dirty_sectors(memory.l2.evicted):
-        _write_back(memory, memory.l2.evicted)
+        write_back(memory, memory.l2.evicted)
     return way
 
 
 @inlined
-def _open_row(memory: MemorySystem, line: int) -> float:
-    """The cycles that it takes to open the DRAM row of `line`."""
-    row = line // memory.row_lines
-    bank = spread(row, memory.banks)
-    was_open = memory.open_rows[bank] == row + 1
-    memory.open_rows[bank] = row + 1
-    return 0.0 if was_open else memory.row_miss_cycles
-
-
-@inlined
-def _cross_link(memory: MemorySystem, sectors: int, time: float) -> float:
-    return max(time, _serve(memory, memory.link[0], count_bits(sectors) * memory.link_cycles))
+def _cross_link(memory: MemorySystem, packets: int, time: float) -> float:
+    memory.link_work += packets * memory.link_cycles
+    return max(time, serve(memory, memory.link[0], packets * memory.link_cycles))
 
 
 @inlined
@@ -92,19 +69,16 @@ def _fill(memory: MemorySystem, way: Way, line: int, sectors: int, time: float) 
     """When `sectors` of a line at home are ready, after fetching any that are absent."""
     valid = valid_sectors(way.key)
     if sectors & ~valid:
-        fetched = count_bits(memory.fetches[sectors & ~valid] & ~valid)
-        memory.dram_read_sectors += fetched
-        mark(way, memory.fetches[sectors & ~valid], 0)
-        cycles = max(fetched * memory.dram_cycles, _open_row(memory, line))
-        begin = _serve(memory, _channel(memory, line), cycles)
-        way.ready = max(way.ready, int(max(time, begin)) + memory.dram_latency)
+        fetched = memory.fetches[sectors & ~valid] & ~valid
+        mark(way, fetched, 0)
+        way.ready = max(way.ready, read_line(memory, line, fetched, time))
     return max(way.ready, int(time) + memory.l2.latency)
 
 
 @inlined
 def _read_slice(memory: MemorySystem, partition: int, line: int, sectors: int) -> float:
-    cycles = max(memory.request_cycles, count_bits(sectors) * memory.read_cycles)
-    return _serve(memory, _slice(memory, partition, line), cycles)
+    cycles = max(memory.least_read_cycles, count_bits(sectors) * memory.read_cycles)
+    return serve(memory, _slice(memory, partition, line), cycles)
 
 
 @inlined
@@ -118,7 +92,8 @@ def _read_l2(memory: MemorySystem, partition: int, line: int, sectors: int, time
         if not sectors:
             return max(near.ready, int(time) + memory.l2.latency)
         mark(near, sectors, 0)
-        time = max(_cross_link(memory, sectors, time), _read_slice(memory, home, line, sectors))
+        time = _cross_link(memory, count_bits(sectors), time)
+        time = max(time, _read_slice(memory, home, line, sectors))
         way = _l2_way(memory, home, line)
     memory.l2.misses += count_bits(sectors & ~valid_sectors(way.key))
     ready = _fill(memory, way, line, sectors, time)
@@ -129,19 +104,10 @@ def _read_l2(memory: MemorySystem, partition: int, line: int, sectors: int, time
 
 
 @inlined
-def _cross_port(memory: MemorySystem, port: int, sectors: int, time: float) -> float:
-    return max(time, _serve(memory, memory.ports[port], count_bits(sectors) * memory.port_cycles))
-
-
-@inlined
-def _send_home(
-    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
-) -> tuple[int, float]:
-    """The partition that takes a write to `line`, and when the write sets out for it."""
-    partition = multiprocessor % memory.partitions
-    home = _home(memory, partition, line)
-    time = _cross_port(memory, 2 * multiprocessor + 1, sectors, time)
-    return home, time if home == partition else _cross_link(memory, sectors, time)
+def _send(memory: MemorySystem, multiprocessor: int, packets: int, time: float) -> float:
+    """When a request leaves its multiprocessor. A packet is a sector, or a request's details."""
+    port = memory.ports[2 * multiprocessor + 1]
+    return max(time, serve(memory, port, packets * memory.store_port_cycles))
 
 
 @compiled
@@ -149,7 +115,9 @@ def fetch_line(
     memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
 ) -> int:
     """When the sectors reach the registers from beyond L1."""
-    time = _cross_port(memory, 2 * multiprocessor, sectors, time)
+    cycles = count_bits(sectors) * memory.port_cycles
+    time = _send(memory, multiprocessor, 1, time) + memory.congestion
+    time = max(time, serve(memory, memory.ports[2 * multiprocessor], cycles))
     return _read_l2(memory, multiprocessor % memory.partitions, line, sectors, time)
 
 
@@ -169,29 +137,60 @@ def load_line(
 
 
 @inlined
-def store_line(
-    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, partial: int, time: float
-) -> int:
-    """When L2 has acknowledged the store. It stays there until it is evicted."""
-    home, time = _send_home(memory, multiprocessor, line, sectors, time)
-    cycles = count_bits(sectors & ~partial) * memory.write_cycles
-    cycles += count_bits(sectors & partial) * memory.partial_write_cycles
-    time = max(time, _serve(memory, _slice(memory, home, line), max(memory.request_cycles, cycles)))
-    way = _l2_way(memory, home, line)
-    # Events do not say which bytes were written: a second partial write counts as the rest.
-    mark(way, sectors & (~partial | dirty_sectors(way.key)), sectors)
-    return int(time) + memory.l2.latency
+def _dirty(memory: MemorySystem, way: Way, valid: int, sectors: int) -> None:
+    """Mark sectors of the way that was last looked up as written."""
+    was_clean = not dirty_sectors(way.key)
+    mark(way, valid, sectors)
+    key = clean_beyond(memory.l2, memory.dirty_ways) if was_clean else 0
+    if key:
+        write_back(memory, key)
 
 
 @inlined
-def update_line(
-    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, repeats: int, time: float
+def store_line(
+    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, partial: int, time: float
 ) -> int:
-    """When an atomic's old values are back. `repeats` of its lanes hit one address, in turn."""
-    home, time = _send_home(memory, multiprocessor, line, sectors, time)
-    cycles = max(repeats * memory.atomic_cycles, count_bits(sectors) * memory.write_cycles)
-    time = max(time, _serve(memory, _slice(memory, home, line), cycles))
+    """When L2 has acknowledged the store. The mask of partly written sectors is one more packet."""
+    partition, packets = multiprocessor % memory.partitions, count_bits(sectors) + (partial != 0)
+    home = _home(memory, partition, line)
+    time = _send(memory, multiprocessor, packets, time)
+    if home != partition:
+        time = _cross_link(memory, packets, time)
+    cycles = max(memory.least_write_cycles, packets * memory.write_cycles)
+    time = max(time, serve(memory, _slice(memory, home, line), cycles))
+    way = _l2_way(memory, home, line)
+    # Events do not say which bytes were written: a second partial write counts as the rest.
+    _dirty(memory, way, sectors & (~partial | dirty_sectors(way.key)), sectors)
+    return int(time) + memory.l2.latency + memory.congestion
+
+
+@compiled
+def update_line(
+    memory: MemorySystem,
+    multiprocessor: int,
+    line: int,
+    sectors: int,
+    partial: int,
+    passes: float,
+    floats: int,
+    time: float,
+) -> int:
+    """When an atomic's old values are back.
+
+    Its sectors need `passes` more after their first, and `floats` sums wait each for the last.
+    """
+    partition, count = multiprocessor % memory.partitions, count_bits(sectors)
+    home, packets = _home(memory, partition, line), count + (count > 1)
+    time = _send(memory, multiprocessor, packets, time)
+    if home != partition:
+        time = _cross_link(memory, packets, time)
+    server = _slice(memory, home, line)
+    whole = count_bits(sectors & ~partial)
+    cycles = whole * memory.write_cycles + (count - whole + passes) * memory.atomic_cycles
+    cycles = max(cycles, (floats - (server.latest != line)) * memory.float_atomic_cycles)
+    server.latest = line
+    time = max(time, serve(memory, server, cycles))
     way = _l2_way(memory, home, line)
     ready = _fill(memory, way, line, sectors, time + cycles - memory.atomic_cycles)
-    mark(way, 0, sectors)
-    return ready
+    _dirty(memory, way, 0, sectors)
+    return ready + memory.far_latency * (home != partition)

@@ -17,14 +17,20 @@ WINDOW = 64
 """Time advances in windows of this many cycles, so that a pipe's free cycles fit in one word."""
 
 # How an operation is timed. Those from QUEUED on wait in a queue, and need no free pipe to issue.
-ARITHMETIC, QUEUED, BARRIER, FENCE, BANKED, LOAD, L2_LOAD, STORE, ATOMIC = range(9)
+# A SUNK one is arithmetic that a compiler would put later: it passes on the wait for its operands.
+ARITHMETIC, QUEUED, SUNK, COMMIT, BARRIER, FENCE, BANKED, LOAD, L2_LOAD, STORE, ATOMIC = range(11)
+
+# How the lanes of an atomic that have one address go.
+IN_TURN, AS_ONE, SWAPPING, FLOATING = range(4)
 
 # Calendars of a multiprocessor: two that its schedulers share, then for each scheduler its issue
 # slots and its pipes.
 LOAD_STORE_PIPE, BARRIER_PIPE, ISSUE_SLOTS = range(3)
 
-# Rows of a scoreboard that stand for no register: one always ready, one never read.
-READY_ROW, UNUSED_ROW, FIRST_ROW = range(3)
+# Rows of a scoreboard that stand for no register: one always ready, one never read, and one for
+# all asynchronous copies so far. After that come the groups of copies, newest first, each with
+# those before it; then the registers.
+READY_ROW, UNUSED_ROW, COPIES_ROW, FIRST_GROUP_ROW = range(4)
 
 RUNNING, AT_BARRIER, PARKED, FINISHED = range(4)  # a warp; a parked one waits for its events
 
@@ -34,6 +40,7 @@ class Op(Struct):
 
     reads: Annotated[NDArray[np.int32], 4]  # scoreboard rows
     writes: Annotated[NDArray[np.int32], 2]
+    late_reads: Annotated[NDArray[np.int32], 4]  # those of a SUNK op
     more_reads: Int32  # further rows are in `Chip.more_rows`, between these three positions
     more_writes: Int32
     more_end: Int32
@@ -45,6 +52,11 @@ class Op(Struct):
     slots: Int32
     gap: Int32  # cycles until the warp may issue again
     words: Int32  # that each lane moves
+    meeting: Int32  # of an atomic's lanes
+    detour: Int32  # cycles lost if the warp's next op is not the next in the program
+    idle_accesses: Int32  # and accesses then issued with no lane, as predicates skipped them
+    batch: Int32  # a load is waited for in one of so many trips of its loop; or 0
+    ends_batch: Int32  # whether it is the last such load of a trip
     issued: int
     awaited: int  # warp-cycles for which others waited for its result
     throttled: int  # for which it waited for its pipe
@@ -98,7 +110,8 @@ class Warp(Struct):
     op: Int32
     state: Int32
     calendars: Int32  # how far its scheduler's are from those of scheduler 0
-    barrier: Int32  # the op that it waits at
+    last: Int32  # the op that it issued last
+    trips: int  # since it last waited for a batch of loads
     released: int  # when its block, a barrier or a fence last let it go
     throttled: int  # cycles spent waiting for arithmetic pipes since its last logged issue
 
@@ -136,6 +149,9 @@ class Server(Struct):
     free: float  # when it will have served them all
     busy: float
     unwritten: float  # a channel's cycles of writing that wait for a full batch
+    latest: (
+        int  # a slice: the line of its last atomic; a channel: whether it has read since writing
+    )
 
 
 class Multiprocessor(Struct):
@@ -159,37 +175,54 @@ class Cache(Struct):
     sectors: int  # asked for
     misses: int
     evicted: int  # the key that the last look-up pushed out
+    first: int  # the first way of its set
 
 
 class MemorySystem(Struct):
     l1: Cache
     l2: Cache
+    l3: Cache  # it has no sets if there is none
     now: float  # the start of the window
+    loaded_latency: int
+    load: float  # the recent busy share of the link or of DRAM, whichever is more
+    link_work: float  # this and the next: cycles of it that have come since the last window
+    dram_work: float
+    congestion: int  # what the load now adds to a latency
+    first_return: int  # when DRAM first delivered anything
     ports: Table[Server]  # two for each multiprocessor: inwards, outwards
     slices: Table[Server]
     link: Table[Server]  # one, between the partitions
+    l3_banks: Table[Server]  # one for each channel
     channels: Table[Server]
     open_rows: NDArray[np.int64]  # by bank: its row's number plus one
     banks: int
-    row_lines: int
+    row_shift: int  # this and the next two turn a line's number into that of a span of lines
+    slice_shift: int
+    home_shift: int
+    dirty_ways: int
     partitions: int
     partition_slices: int
     channel_count: int
     homed: int
     far_latency: int
     dram_latency: int
+    dram_delays: NDArray[np.int64]  # a row's hash picks what it adds to that; their mean is zero
     fetches: NDArray[np.uint8]  # by mask of sectors missed: the mask that DRAM delivers
     line_cycles: float  # of the load/store pipe, to look a line up
-    line_data_cycles: float  # and to move all of it
-    port_cycles: float  # this and the next four are for one sector
+    wavefront_cycles: float  # and for one pass over L1's banks
+    port_cycles: float  # this and the next six are for one sector
+    store_port_cycles: float
+    l3_cycles: float
     read_cycles: float
     write_cycles: float
     link_cycles: float
     dram_cycles: float
     row_miss_cycles: float
-    request_cycles: float
-    partial_write_cycles: float
+    least_read_cycles: float
+    least_write_cycles: float
     atomic_cycles: float
+    float_atomic_cycles: float
+    turnaround: float
     write_batch_cycles: float
     backlog_cycles: int
     accepted: float  # when the last server takes up the current access
@@ -204,6 +237,7 @@ class Chip(Struct):
     more_rows: NDArray[np.int32]
     scoreboards: NDArray[np.int64]  # for each warp and row: when it is ready, and the op to blame
     rows: int
+    first_register_row: int
     op_bits: int
     warps: Table[Warp]
     wakes: NDArray[np.int64]  # by warp: its time if it is running, else NEVER
@@ -223,6 +257,9 @@ class Chip(Struct):
     load_store_cycles: int  # taken by memory accesses
     block_interval: float
     block_latency: int
+    warp_interval: float
+    in_order_accesses: int
+    waits_for_stores: int
     argument_cycles: int
     next_dispatch: float
     fresh_place: int

@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.ir.costs import Cost
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
 from gpusim.timing import state
 from gpusim.timing.liveness import unread_atomics
+from gpusim.timing.prices import Price, Pricer
+from gpusim.timing.sinking import sinking
 
-LOAD_STORE = "load/store"
-_SHARED_PIPES = {LOAD_STORE: state.LOAD_STORE_PIPE, "barrier": state.BARRIER_PIPE}
-_GLOBAL_KINDS = {"load": state.LOAD, "store": state.STORE, "atomic": state.ATOMIC}
-_PLAIN_ATOMICS = {"load": state.L2_LOAD, "store": state.STORE}
-_HOLDING_KINDS = {Cost.BARRIER: state.BARRIER, Cost.FENCE: state.FENCE}
 _INLINE_READS, _INLINE_WRITES = 4, 2
-
-
-class _Price(NamedTuple):
-    kind: int
-    pipe: int
-    interval: int
-    latency: int
-    slots: int
-    gap: int
-    words: int
+_MOST_GROUPS = 64  # of asynchronous copies, that a wait can leave pending
 
 
 @dataclass(frozen=True)
@@ -40,34 +26,51 @@ class Tables:
     entries: NDArray[np.int32]
     more_rows: NDArray[np.int32]
     rows: int
+    first_register_row: int
     pipes: dict[str, int]  # the calendar of each pipe that a scheduler has to itself
 
 
 def tables_for(program: Program, machine: Machine) -> Tables:
     key = (Tables, machine)
     if key not in program.derived:
-        program.derived[key] = _build(program.instructions, machine)
+        program.derived[key] = _build(program, machine)
     tables: Tables = program.derived[key]
     return tables
 
 
-def _build(instructions: list[Instruction], machine: Machine) -> Tables:
+def _build(program: Program, machine: Machine) -> Tables:
+    instructions = program.instructions
     pcs = [pc for pc, each in enumerate(instructions) if each.counted]
     entries = _entries(instructions, len(pcs))
-    rows: dict[int, int] = {}
+    waits = (_group_row(each) + 1 for each in instructions if each.op == "async_wait")
+    first_register_row = max(waits, default=state.COPIES_ROW)
+    rows: dict[int, int] = {}  # by register, or by ~pc for a result that has its own
     for pc in pcs:
         for register in instructions[pc].writes:
-            rows.setdefault(register, state.FIRST_ROW + len(rows))
+            rows.setdefault(register, first_register_row + len(rows))
 
     unread = unread_atomics(instructions)
-    pipes: dict[str, int] = {}
+    pricer = Pricer(program, machine, unread)
+    prices, sunk = pricer.prices(), sinking(instructions, pricer.plan)
+    own_rows = {
+        pc: rows.setdefault(~pc, first_register_row + len(rows)) for pc in sunk.temporaries.values()
+    }
     more_rows: list[int] = []
     records = []
     for pc in pcs:
         each = instructions[pc]
         registers = {operand.index for operand in each.reads if operand.kind == "register"}
-        reads = sorted(rows[register] for register in registers if register in rows)
+        keys = (~sunk.temporaries[pc, r] if (pc, r) in sunk.temporaries else r for r in registers)
+        reads, late_reads = sorted(rows[key] for key in keys if key in rows), []
         writes = [] if pc in unread else [rows[register] for register in each.writes]
+        if pc in own_rows:
+            writes = [own_rows[pc]]
+        if pc in sunk.sunk and prices[pc].kind == state.ARITHMETIC:
+            reads, late_reads, prices[pc] = [], reads, prices[pc]._replace(kind=state.SUNK)
+        elif each.op == "async_wait":
+            reads = [_group_row(each)]
+        elif each.op == "load" and getattr(each.detail, "mode", "") == "async":
+            writes = [state.COPIES_ROW] * (first_register_row > state.COPIES_ROW)
         bounds = [len(more_rows)]
         for beyond in (reads[_INLINE_READS:], writes[_INLINE_WRITES:]):
             more_rows += beyond
@@ -76,13 +79,23 @@ def _build(instructions: list[Instruction], machine: Machine) -> Tables:
             (
                 (reads + [state.READY_ROW] * _INLINE_READS)[:_INLINE_READS],
                 (writes + [state.UNUSED_ROW] * _INLINE_WRITES)[:_INLINE_WRITES],
+                (late_reads + [state.READY_ROW] * _INLINE_READS)[:_INLINE_READS],
                 *bounds,
                 0 if each.op in RUN_ENDERS else entries[pc + 1],
-                *_price(each, machine, pipes),
+                *prices[pc],
             )
         )
     ops = np.zeros(len(pcs) + 1, state.Op.dtype)
-    fields = ("reads", "writes", "more_reads", "more_writes", "more_end", "next", *_Price._fields)
+    fields = (
+        "reads",
+        "writes",
+        "late_reads",
+        "more_reads",
+        "more_writes",
+        "more_end",
+        "next",
+        *Price._fields,
+    )
     for name, column in zip(fields, zip(*records, strict=True), strict=False):
         ops[name][1:] = column
     return Tables(
@@ -90,9 +103,14 @@ def _build(instructions: list[Instruction], machine: Machine) -> Tables:
         pcs=np.array(pcs, np.int64),
         entries=np.array(entries, np.int32),
         more_rows=np.array(more_rows, np.int32),
-        rows=state.FIRST_ROW + len(rows),
-        pipes=pipes,
+        rows=first_register_row + len(rows),
+        first_register_row=first_register_row,
+        pipes=pricer.pipes,
     )
+
+
+def _group_row(wait: Instruction) -> int:
+    return state.FIRST_GROUP_ROW + min(int(wait.detail), _MOST_GROUPS)
 
 
 def _entries(instructions: list[Instruction], ops: int) -> list[int]:
@@ -105,36 +123,3 @@ def _entries(instructions: list[Instruction], ops: int) -> list[int]:
         elif instructions[pc].op not in RUN_ENDERS:
             entries[pc] = entries[pc + 1]
     return entries
-
-
-def _price(instruction: Instruction, machine: Machine, pipes: dict[str, int]) -> _Price:
-    """What an instruction costs. A pipe that `pipes` lacks is added to it."""
-    if instruction.cost == Cost.MEMORY:
-        return _memory_price(instruction, machine)
-    cost = getattr(machine.operations, instruction.cost)
-    gap = machine.multiprocessor.issue_interval * cost.slots
-    if instruction.cost == Cost.BRANCH:
-        gap = max(gap, cost.latency)
-    if cost.pipe in _SHARED_PIPES or instruction.cost in _HOLDING_KINDS:
-        kind = _HOLDING_KINDS.get(instruction.cost, state.QUEUED)
-        pipe = _SHARED_PIPES.get(cost.pipe, state.BARRIER_PIPE)
-    else:
-        kind = state.ARITHMETIC
-        pipe = pipes.setdefault(cost.pipe, state.ISSUE_SLOTS + 1 + len(pipes))
-    return _Price(kind, pipe, cost.interval, cost.latency, cost.slots, gap, 0)
-
-
-def _memory_price(access: Instruction, machine: Machine) -> _Price:
-    latency = machine.shared.latency if access.space == "shared" else machine.l1.latency
-    if access.space == "global":
-        kind = _GLOBAL_KINDS[access.op]
-        if kind == state.ATOMIC:
-            kind = _PLAIN_ATOMICS.get(getattr(access.detail, "mode", ""), kind)
-        elif kind == state.LOAD and getattr(access.detail, "mode", "") == "volatile":
-            kind = state.L2_LOAD
-        interval = math.ceil(access.size * machine.warp_size / machine.l1.bytes_per_cycle)
-    else:
-        kind = state.BANKED
-        interval = machine.shared.atomic_passes if access.op == "atomic" else 1
-    gap, words = machine.multiprocessor.issue_interval, max(access.size // 4, 1)
-    return _Price(kind, state.LOAD_STORE_PIPE, interval, latency, 1, gap, words)

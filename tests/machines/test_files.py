@@ -122,7 +122,7 @@ def test_a_bad_key_is_named(write, line, message):
         ("", "format is missing"),
         ("format = 2\nfuture = 1", "format is 2, but this gpusim reads format 1"),
         ('format = "1"', "format must be one of 1, not '1'"),
-        ('format = 1\nbase = "a100"', "base must be one of 'h100', 'mi300x', not 'a100'"),
+        ('format = 1\nbase = "a100"', "base must be one of 'h100', 'h200', 'mi300x', not 'a100'"),
         (re.sub(r"\nchannels = .*", "", H100_TEXT), "dram.channels is missing"),
         (BASED.encode("utf-16"), "is not UTF-8 text"),
     ],
@@ -134,7 +134,7 @@ def test_a_bad_file_is_refused(write, content, message):
 
 @pytest.mark.parametrize("spec", ["a100", "", ".", "x" * 5000, "a\0b", None, 7], ids=range(7))
 def test_an_unknown_machine_is_refused_with_the_choices(spec):
-    with pytest.raises(MachineError, match="use 'h100', 'mi300x', the path of a TOML file"):
+    with pytest.raises(MachineError, match="use 'h100', 'h200', 'mi300x', the path of a TOML file"):
         load_machine(spec)
 
 

@@ -111,7 +111,7 @@ def test_what_cannot_be_run_is_refused_on_loading_by_name_and_line(instruction, 
 
 def test_one_kernel_that_is_refused_leaves_the_others():
     loaded = module(".entry good() { ret; } .entry bad() { ret; wgmma.fence.sync.aligned; }")
-    assert loaded["good"][1, 32]().counters.instructions == 1
+    assert loaded["good"][1, 32]().counters.instructions == 2  # as an H100 counts an empty kernel
     with pytest.raises(gs.CompileError, match="wgmma"):
         loaded["bad"]
 

@@ -1,169 +1,118 @@
-"""The launches of traces/h100/kernels.json, in the kernel language.
+"""Replaying the launches that were recorded on an H100.
 
-`python -m tests.timing.recorded` prints the model's cycles beside the card's.
+`python -m tests.timing.recorded [PATTERN]` prints the model's figures beside the card's.
 """
 
 import json
+import math
+import re
+import sys
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import gpusim as gs
+from primitives import catalog
+from tests.timing import rewritten, unseen
 
-RECORDING = Path(__file__).parents[2] / "traces" / "h100" / "kernels.json"
-
-
-def global_id():
-    return gs.block_idx.x * gs.block_dim.x + gs.thread_idx.x
-
-
-@gs.kernel
-def empty(y):
-    pass
+TRACES = Path(__file__).parents[2] / "traces" / "h100"
+SETS = ("kernels", "rewritten", "catalog", "development", "unseen")
+LONG = 20_000  # cycles, beyond which the cost of a launch cannot flatter the model
 
 
-@gs.kernel
-def copy_scalar(x, y, n):
-    i = global_id()
-    if i < n:
-        y[i] = x[i]
+class Result(NamedTuple):
+    name: str
+    card: int
+    model: int
+    card_instructions: int
+    model_instructions: int
+
+    @property
+    def error(self):
+        return self.model / self.card - 1
+
+    @property
+    def instruction_error(self):
+        return self.model_instructions / self.card_instructions - 1
 
 
-@gs.kernel
-def copy_vec4(x, y, n):
-    i = global_id()
-    if i < n:
-        y.store(4 * i, x.load(4 * i, 4))
-
-
-@gs.kernel
-def copy_strided(x, y, n, stride):
-    i = global_id()
-    if i < n:
-        y[i] = x[i * stride]
-
-
-@gs.kernel
-def copy_grid_stride(x, y, n):
-    i = global_id()
-    while i < n:
-        y[i] = x[i]
-        i += gs.grid_dim.x * gs.block_dim.x
-
-
-@gs.kernel
-def add_vec4(a, b, y, n):
-    i = global_id()
-    if i < n:
-        p, q = a.load(4 * i, 4), b.load(4 * i, 4)
-        y.store(4 * i, tuple(p[k] + q[k] for k in range(4)))
-
-
-@gs.kernel
-def transpose_naive(x, y, n):
-    column, row = gs.block_idx.x * 32 + gs.thread_idx.x, gs.block_idx.y * 32 + gs.thread_idx.y
-    # The card's pointers are __restrict__, so its loads all come before its stores.
-    values = [x[(row + j) * n + column] for j in range(0, 32, 8)]
-    for k in range(4):
-        y[column * n + row + 8 * k] = values[k]
-
-
-def transpose_tiled(x, y, n, pitch):
-    tile = gs.shared((32, pitch), np.float32)
-    tx, ty, bx, by = gs.thread_idx.x, gs.thread_idx.y, gs.block_idx.x * 32, gs.block_idx.y * 32
-    for j in range(0, 32, 8):
-        tile[ty + j, tx] = x[(by + ty + j) * n + bx + tx]
-    gs.barrier()
-    for j in range(0, 32, 8):
-        y[(bx + ty + j) * n + by + tx] = tile[tx, ty + j]
-
-
-@gs.kernel
-def transpose_shared(x, y, n):
-    transpose_tiled(x, y, n, 32)
-
-
-@gs.kernel
-def transpose_padded(x, y, n):
-    transpose_tiled(x, y, n, 33)
-
-
-@gs.kernel
-def sum_tree(x, y):
-    s, t = gs.shared(256, np.float32), gs.thread_idx.x
-    s[t] = x[global_id()]
-    gs.barrier()
-    for distance in (128, 64, 32, 16, 8, 4, 2, 1):
-        if t < distance:
-            s[t] += s[t + distance]
-        gs.barrier()
-    if t == 0:
-        y[gs.block_idx.x] = s[0]
-
-
-@gs.kernel
-def sum_shuffle(x, y):
-    s, t = gs.shared(8, np.float32), gs.thread_idx.x
-    v = x[global_id()]
-    for distance in (16, 8, 4, 2, 1):
-        v += gs.shuffle_down(v, distance)
-    if t % 32 == 0:
-        s[t // 32] = v
-    gs.barrier()
-    if t < 32:
-        v = s[t] if t < 8 else 0.0
-        for distance in (4, 2, 1):
-            v += gs.shuffle_down(v, distance)
-        if t == 0:
-            y[gs.block_idx.x] = v
-
-
-@gs.kernel
-def sum_atomic(x, y):
-    v = x[global_id()]
-    for distance in (16, 8, 4, 2, 1):
-        v += gs.shuffle_xor(v, distance)
-    if gs.thread_idx.x % 32 == 0:
-        gs.atomic_add(y, 0, v)
-
-
-@gs.kernel
-def gather(x, y, mask):
-    i = global_id().astype(np.uint32)
-    y[i] = x[(i * 2654435761 >> 4) & mask]
-
-
-def cases():
-    """All but the asynchronous copies, whose waits are not timed."""
-    recorded = json.loads(RECORDING.read_text())["cases"]
-    return [case for case in recorded if case["kernel"] != "copy_async"]
+def cases(name):
+    file = TRACES / f"{'kernels' if name == 'rewritten' else name}.json"
+    return json.loads(file.read_text())["cases"]
 
 
 def name_of(case):
-    last = case["args"][-1]
-    size = last.get("value", last.get("count"))
-    return f"{case['kernel']}-{np.prod(case['grid'])}x{np.prod(case['block'])}-{size}"
+    if "entry" in case:
+        return f"{case['entry']} {'x'.join(map(str, case['settings'].values()))}"
+    numbers = [arg[key] for arg in case["args"] for key in ("value", "below") if key in arg]
+    shape = f"{math.prod(case['grid'])}x{math.prod(case['block'])}"
+    return " ".join([case["kernel"], shape, *map(str, numbers)])
 
 
-def launch(case):
-    arguments = [
-        np.dtype(arg["dtype"]).type(arg["value"])
-        if "value" in arg
-        else np.zeros(arg["count"], arg["dtype"])
-        for arg in case["args"]
-    ]
-    kernel = globals()[case["kernel"]]
-    return kernel[tuple(case["grid"]), tuple(case["block"])](*arguments, check=False)
+@lru_cache(maxsize=1)
+def _pattern(count):
+    return ((np.arange(count, dtype=np.uint32) * 2654435761 >> 8) % 17).astype(np.int8) - 8
 
 
-def main():
-    errors = []
-    for case in cases():
-        cycles = launch(case).cycles
-        errors.append(cycles / case["cycles"] - 1)
-        print(f"{name_of(case):40}{case['cycles']:9,}{cycles:9,}{errors[-1]:+8.1%}")
-    print(f"mean error {np.abs(errors).mean():.1%}, worst {max(errors, key=abs):+.1%}")
+def argument(arg):
+    dtype = np.dtype(arg["dtype"])
+    if "value" in arg:
+        return dtype.type(arg["value"])
+    count, init = arg["count"], arg["init"]
+    if init == "zeros":
+        return np.zeros(count, dtype)
+    if init == "random":
+        return np.random.RandomState(0).randint(0, arg["below"], count).astype(dtype)
+    return (np.arange(count) if init == "ascending" else _pattern(count)).astype(dtype)
+
+
+@cache
+def _module(name):
+    return gs.load_ptx(TRACES / f"{name}.ptx")
+
+
+def launch_of(name, case):
+    """A launcher and its arguments."""
+    if "entry" in case:
+        made = catalog.find(case["entry"]).case(**case["settings"])
+        return made.kernel[made.grid, made.block], made.args
+    written = rewritten if name == "rewritten" else unseen if "language" in case else None
+    kernel = (vars(written) if written else _module(name))[case["kernel"]]
+    return kernel[tuple(case["grid"]), tuple(case["block"])], tuple(map(argument, case["args"]))
+
+
+def run(name, case, machine="h100"):
+    launcher, args = launch_of(name, case)
+    return launcher(*args, machine=machine, check=False)
+
+
+def replay(name, case):
+    ran = run(name, case)
+    counts = case["instructions"], ran.counters.instructions
+    return Result(name_of(case), case["cycles"], ran.cycles, *counts)
+
+
+def summary(results):
+    """The mean error, that over long launches, the worst, and the mean error in instructions."""
+    errors = np.abs([each.error for each in results])
+    long = [abs(each.error) for each in results if each.card > LONG]
+    counts = np.abs([each.instruction_error for each in results])
+    return errors.mean(), np.mean(long or [0]), errors.max(), counts.mean()
+
+
+def main(pattern=""):
+    for name in SETS:
+        chosen = [case for case in cases(name) if re.search(pattern, f"{name} {name_of(case)}")]
+        results = [replay(name, case) for case in chosen]
+        for each in results:
+            errors = f"{each.error:+8.1%}{each.instruction_error:+7.0%}"
+            print(f"{each.name:44}{each.card:9,}{each.model:9,}{errors}")
+        if results:
+            line = "{}: mean {:.1%}, long launches {:.1%}, worst {:.1%}; instructions {:.1%}\n"
+            print(line.format(name, *summary(results)))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

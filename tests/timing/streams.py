@@ -1,14 +1,18 @@
 """Hand-built programs and event streams, for testing the timing model without the engine."""
 
+import dataclasses
+
 import numpy as np
 
 from gpusim.engine import events
 from gpusim.ir.costs import Cost
 from gpusim.lower.program import Instruction, Operand, Program
 from gpusim.machines import load_machine
+from gpusim.machines.parts import Compiler
 from gpusim.timing.model import TimingModel
 
-H100 = load_machine("h100")
+# These programs are as the machine issues them, so no compiler adds to them.
+H100 = dataclasses.replace(load_machine("h100"), compiler=Compiler(0, 0, 0, 0, 0, 1))
 
 
 def registers(numbers):
@@ -66,3 +70,17 @@ def time_events(code, *buffers, threads=32, blocks=1, machine=H100, **options):
     for words in buffers:
         model.consume(as_array(words), len(words))
     return model.finish()
+
+
+def chase_cycles(kib, laps, machine=H100):
+    """For each line of a ring in random order, over all the laps."""
+    ring = np.random.default_rng(0).permutation(int(kib * 8)) + 12345
+    lap = np.tile(as_array(run(0) + touch(0, lines=[0], sectors=1)), (len(ring), 1))
+    lap[:, 2] += ring << 16
+    code = program(access("load", "global", [0], [0]), jump(), compute(Cost.INTEGER, [], [0]))
+    timing = time_events(code, begin(0), *[lap.ravel()] * laps, run(2), end(), machine=machine)
+    return (timing.cycles - timing.launch_cycles) / len(ring)
+
+
+def warm_chase_cycles(kib, machine=H100):
+    return chase_cycles(kib, 2, machine) - chase_cycles(kib, 1, machine)

@@ -40,15 +40,18 @@ def test_a_wait_is_charged_to_the_load():
 def test_a_barrier_waits_for_the_slowest_warp():
     slow = [s.compute(Cost.DIVIDE_INTEGER, [0], [0]), USE, s.jump(), s.barrier()]
     timing = one_block(slow, s.run(0, 0b01) + s.run(3, 0b11), threads=64)
-    assert timing.stalls["barrier"][3] == pytest.approx(130 + 2 * 14, abs=2)
+    assert timing.stalls["barrier"][3] == pytest.approx(
+        130 + 2 * 14 - H100.dispatch.warp_interval, abs=2
+    )
 
 
 def test_independent_loads_overlap():
     def cycles(address):
         loads = [s.access("load", "global", [n + 1], [address(n)]) for n in range(8)]
-        words = s.run(0) + [word for n in range(8) for word in s.touch(n, lines=[n])]
-        return one_block(loads, words).cycles
+        words = s.run(0) + [word for n in range(8) for word in s.touch(n, lines=[1000 * n])]
+        return one_block(loads, words, machine=steady).cycles
 
+    steady = dataclasses.replace(H100, dram=dataclasses.replace(H100.dram, latency_spread=0))
     assert cycles(lambda n: n) - cycles(lambda n: 0) > 6 * H100.dram.latency
 
 
@@ -61,7 +64,7 @@ def test_every_register_of_a_wide_instruction_is_tracked():
 
 def test_uncounted_instructions_and_other_operands_cost_nothing():
     check = s.compute(Cost.DIVIDE_INTEGER, [0], [1], counted=False)
-    reads = tuple(Operand(kind, 1) for kind in ("constant", "parameter", "identity"))
+    reads = tuple(Operand(kind, 1) for kind in ("constant", "identity"))
     add = Instruction("add", Cost.FLOAT32, (1,), (Operand("register", 0), *reads))
     timing = one_block([check, add, check], s.run(0) * 100)
     assert timing.cycles == one_block([s.compute(Cost.FLOAT32)], s.run(0) * 100).cycles
@@ -106,19 +109,22 @@ def test_stores_stay_in_l2_and_are_read_back_from_there():
     assert (timing.dram_read_bytes, timing.dram_write_bytes, timing.l2_hit_rate) == (0, 0, 1)
 
 
-@pytest.mark.parametrize(("partial", "read_per_written"), [(0, 0), (0b1111, 1)])
-def test_evicted_stores_reach_dram(partial, read_per_written):
+@pytest.mark.parametrize(
+    ("partial", "kept", "read_per_written"), [(0, 1 << 15, 0), (15, 1 << 14, 1)]
+)
+def test_stores_beyond_the_dirty_ways_reach_dram(partial, kept, read_per_written):
     machine = dataclasses.replace(H100, l2=dataclasses.replace(H100.l2, bytes=1 << 16))
     words = [w for line in range(4096) for w in s.run(0) + s.touch(0, 0, [line], partial=partial)]
     timing = one_block([STORE], words, machine=machine)
-    assert timing.dram_write_bytes == 4096 * 128 - (1 << 16)
+    assert timing.dram_write_bytes == 4096 * 128 - kept
     assert timing.dram_read_bytes == read_per_written * timing.dram_write_bytes
 
 
 def test_atomics_on_one_address_take_turns():
     atomic = s.access("atomic", "global")
-    timing = each_line([atomic], [3] * 1000, cost=32, sectors=1)
-    assert timing.cycles - timing.launch_cycles == pytest.approx(32_000 * 3.47, rel=0.02)
+    timing = each_line([atomic], [3] * 1000, cost=32 | 31 << 8, sectors=1, partial=1)
+    expected = 32_000 * H100.l2.atomic_cycles
+    assert timing.cycles - timing.launch_cycles == pytest.approx(expected, rel=0.02)
     assert timing.bound.startswith("The busiest L2 slice bounds")
 
 

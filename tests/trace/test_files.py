@@ -107,7 +107,8 @@ def test_perfetto(tmp_path, timing):
     events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     assert [e["args"]["name"] for e in events if e["ph"] == "M"] == ["block 1", "warp 0", "warp 1"]
     slices = [e for e in events if e["ph"] == "X"]
-    assert sum(e["cat"] != "stall" for e in slices) == run.counters.instructions // 2
+    each_warp = sum(each.counted for each in run.program.instructions)
+    assert sum(e["cat"] != "stall" for e in slices) == 2 * each_warp
     assert ("global memory latency" in {e["name"] for e in slices}) == timing
     own = [(e["ts"], e["ts"] + e["dur"]) for e in slices if e["tid"] == 1]
     assert all(a[1] <= b[0] + 1e-9 for a, b in itertools.pairwise(own))

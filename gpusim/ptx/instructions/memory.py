@@ -80,7 +80,8 @@ def _transfer(e: Emitter) -> tuple[Request, str, DType, int]:
     if e.take("nc") or e.statement.name == "ldu":
         mode = "invariant"
     e.expect(2)
-    request = Request(space, count * dtype.itemsize, dtype, mode, block_scope=narrow)
+    hints = {"block_scope": narrow, "may_unroll": not e.statement.rolled}
+    request = Request(space, count * dtype.itemsize, dtype, mode, **hints)
     return request, order, dtype, count
 
 

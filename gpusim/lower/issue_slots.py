@@ -1,0 +1,115 @@
+"""The instructions that a machine issues for a program, which counters and timing both go by.
+
+A compiler adds some that set a kernel up and gather lanes again, and it replaces a short branch by
+predicates: then every warp that comes to the branch issues both of its arms.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpusim.ir.costs import Cost
+from gpusim.ir.ops import ATOMIC_UPDATES
+from gpusim.ir.types import FLOATS, INTEGERS
+from gpusim.lower.program import RUN_ENDERS, Instruction, Program
+from gpusim.machines import Machine
+
+_NEVER_PREDICATED = frozenset({Cost.BARRIER, Cost.SHUFFLE, Cost.VOTE, Cost.BRANCH})
+_SWAP_LOOP = 7  # instructions, if the first try succeeds
+_AGGREGATION = 6  # instructions that elect one lane to do a warp's atomic
+
+
+@dataclass(frozen=True)
+class IssueSlots:
+    """Each list is by pc."""
+
+    slots: list[int]
+    payers: list[int]  # itself, or the branch whose warps all issue it
+    predicated: dict[int, range]  # the branches and jumps that are gone, and what each skipped
+
+
+def issue_slots(program: Program, machine: Machine) -> IssueSlots:
+    key = (IssueSlots, machine)
+    if key not in program.derived:
+        program.derived[key] = _plan(program, machine)
+    plan: IssueSlots = program.derived[key]
+    return plan
+
+
+def is_aggregated(each: Instruction) -> bool:
+    """Whether the lanes combine an atomic's operands first, as they all have its address."""
+    if each.op != "atomic" or not each.uniform:
+        return False
+    return each.types[-1] in INTEGERS and each.detail.mode in ATOMIC_UPDATES
+
+
+def is_swap_loop(each: Instruction, machine: Machine) -> bool:
+    """Whether an atomic is a loop that loads, computes and tries to swap the result in."""
+    if each.op != "atomic" or each.space != "shared" or not machine.shared.swap_passes:
+        return False
+    return each.types[-1] in FLOATS and each.detail.mode in ATOMIC_UPDATES
+
+
+def _own_slots(each: Instruction, machine: Machine) -> int:
+    if not each.counted:
+        return 0
+    if each.space:
+        return _SWAP_LOOP if is_swap_loop(each, machine) else 1 + _AGGREGATION * is_aggregated(each)
+    return each.slots * int(getattr(machine.operations, each.cost).slots)
+
+
+def _setup(program: Program, machine: Machine) -> int:
+    code, compiler = program.instructions, machine.compiler
+    reads = (operand for each in code if each.counted for operand in each.reads)
+    arguments = len({operand.index // 2 for operand in reads if operand.kind == "parameter"})
+    uses_shared = any(each.space == "shared" for each in code)
+    return (
+        compiler.entry_instructions
+        + compiler.shared_instructions * uses_shared
+        + (arguments and arguments + compiler.argument_instructions)
+    )
+
+
+def _arm(code: list[Instruction], first: int) -> tuple[range, int]:
+    """The straight code from `first`, with its last instruction, and where that leads or -1."""
+    last = first
+    while code[last].op not in RUN_ENDERS:
+        last += 1
+    return range(first, last + 1), code[last].targets[0] if code[last].op == "jump" else -1
+
+
+def _arms(code: list[Instruction], pc: int) -> list[range]:
+    """The one or two arms of the branch at `pc`, if they are straight and follow it."""
+    near, far = sorted(code[pc].targets)
+    if near != pc + 1:
+        return []
+    first, join = _arm(code, near)
+    if first.stop != far or join < far:
+        return []
+    if join == far:
+        return [first]
+    second, other_join = _arm(code, far)
+    return [first, second] if other_join == join else []
+
+
+def _plan(program: Program, machine: Machine) -> IssueSlots:
+    code, compiler = program.instructions, machine.compiler
+    slots = [_own_slots(each, machine) for each in code]
+    plan = IssueSlots(slots, list(range(len(code))), {})
+    for pc, branch in enumerate(code):
+        if branch.op != "branch" or any(code[target].op == "exit" for target in branch.targets):
+            continue
+        arms = _arms(code, pc)
+        body = [at for arm in arms for at in arm[:-1]]
+        fits = all(sum(slots[at] for at in arm[:-1]) <= compiler.longest_predicated for arm in arms)
+        if arms and fits and not any(code[at].cost in _NEVER_PREDICATED for at in body):
+            for at, arm in zip((pc, *(arm[-1] for arm in arms)), (*arms, range(0)), strict=True):
+                slots[at], plan.predicated[at] = 0, arm[:-1]
+            for at in body:
+                plan.payers[at] = pc
+        elif arms and not branch.uniform:
+            slots[pc] += compiler.reconverge_instructions
+    counted = [pc for pc, each in enumerate(code) if each.counted]
+    repeats = any(target <= counted[0] for each in code[counted[0] :] for target in each.targets)
+    slots[counted[-1] if repeats else counted[0]] += _setup(program, machine)
+    return plan

@@ -1,0 +1,167 @@
+"""What each instruction of a program costs on a machine: its pipe, latency and issue slots."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from gpusim.ir.costs import Cost
+from gpusim.ir.types import FLOATS
+from gpusim.lower.issue_slots import is_aggregated, is_swap_loop, issue_slots
+from gpusim.lower.program import RUN_ENDERS, Instruction, Operand, Program
+from gpusim.machines import Machine
+from gpusim.timing import state
+from gpusim.timing.slack import exposed_shares, producers
+
+_SHARED_PIPES = {"load/store": state.LOAD_STORE_PIPE, "barrier": state.BARRIER_PIPE}
+_GLOBAL_KINDS = {"load": state.LOAD, "store": state.STORE, "atomic": state.ATOMIC}
+_PLAIN_ATOMICS = {"load": state.L2_LOAD, "store": state.STORE}
+_HOLDING_KINDS = {Cost.BARRIER: state.BARRIER, Cost.FENCE: state.FENCE}
+_INTEGER_COSTS = (Cost.INTEGER, Cost.MULTIPLY)
+_BATCH_WORDS = 20  # registers that an assembler spends on loads in flight
+_ONE = Operand("constant", 1)
+
+
+class Price(NamedTuple):
+    """Fields of `state.Op`."""
+
+    kind: int
+    pipe: int
+    interval: int
+    latency: int
+    slots: int
+    gap: int
+    words: int = 0
+    meeting: int = state.IN_TURN
+    detour: int = 0
+    idle_accesses: int = 0
+    batch: int = 0
+    ends_batch: bool = False
+
+
+_FREE = Price(state.ARITHMETIC, state.ISSUE_SLOTS, 0, 0, 0, 0)
+
+
+def _suits_either_pipe(each: Instruction) -> bool:
+    """A sum is a multiply-add by 1, and a product with a power of two is a shift."""
+    if each.op in ("mul", "mad"):
+        return each.reads[1].kind == "constant" and each.reads[1].index.bit_count() == 1
+    return each.op in ("add", "sub")
+
+
+class Pricer:
+    """`unread` are the atomics whose results nothing reads."""
+
+    def __init__(self, program: Program, machine: Machine, unread: set[int]) -> None:
+        self.code, self.machine, self.unread = program.instructions, machine, unread
+        self.plan = issue_slots(program, machine)
+        self.pipes: dict[str, int] = {}  # the calendar of each that a scheduler has to itself
+        self.paid: Counter[int] = Counter()
+        for payer, slots in zip(self.plan.payers, self.plan.slots, strict=True):
+            self.paid[payer] += slots
+        self.load = Counter(each.cost for each in self.code if each.counted and each.slots)
+
+    def prices(self) -> dict[int, Price]:
+        """By pc, for each counted instruction."""
+        code, unit, sources = self.code, self.machine.multiprocessor, producers(self.code)
+        prices = {pc: self._access(pc) if code[pc].space else self._operation(pc) for pc in sources}
+        latencies = {pc: price.latency for pc, price in prices.items()}
+        for pc, read in sources.items():
+            if code[pc].space or code[pc].op == "branch":
+                extra = unit.address_latency if code[pc].space else unit.condition_latency
+                latencies.update({at: prices[at].latency + extra for at in read})
+        shares = exposed_shares(code, sources, latencies, unit.issue_interval)
+        for pc, price in prices.items():
+            if price.kind == state.ARITHMETIC:
+                price = price._replace(latency=round(latencies[pc] * shares[pc]))
+            gap = max(price.gap, unit.issue_interval * max(self.plan.slots[pc], 1))
+            prices[pc] = price._replace(slots=self.paid[pc], gap=gap)
+        return prices
+
+    def _cost(self, each: Instruction) -> Cost:
+        """A compiler evens out the work of the two integer pipes."""
+        if each.cost not in _INTEGER_COSTS or not _suits_either_pipe(each):
+            return each.cost
+        self.load[each.cost] -= 1
+        cost = min(_INTEGER_COSTS, key=self.load.__getitem__)
+        self.load[cost] += 1
+        return cost
+
+    def _operation(self, pc: int) -> Price:
+        each, unit = self.code[pc], self.machine.multiprocessor
+        if pc in self.plan.predicated:
+            return self._skip([self.code[at] for at in self.plan.predicated[pc]])
+        if not each.slots:
+            falls_in = each.op == "jump" and self._follows_branch(pc)
+            return _FREE._replace(detour=unit.taken_latency * falls_in)
+        cost = getattr(self.machine.operations, self._cost(each))
+        interval, latency = cost.interval * each.slots, cost.latency * each.slots
+        if each.op == "async_commit":
+            return Price(state.COMMIT, state.LOAD_STORE_PIPE, 1, 1, 0, 0)
+        if cost.pipe in _SHARED_PIPES or each.cost in _HOLDING_KINDS:
+            kind = _HOLDING_KINDS.get(each.cost, state.QUEUED)
+            pipe = _SHARED_PIPES.get(cost.pipe, state.BARRIER_PIPE)
+            return Price(kind, pipe, interval, latency, 0, 0)
+        is_scalar = unit.scalar_unit and each.uniform and each.cost in _INTEGER_COSTS
+        name = "scalar" if is_scalar else cost.pipe
+        pipe = self.pipes.setdefault(name, state.ISSUE_SLOTS + 1 + len(self.pipes))
+        if each.cost == Cost.BRANCH:
+            gap = latency * max(self.plan.slots[pc] * (each.op == "branch"), 1)
+            return Price(state.ARITHMETIC, pipe, interval, 0, 0, gap, detour=unit.taken_latency)
+        return Price(state.ARITHMETIC, pipe, interval, latency, 0, 0)
+
+    def _follows_branch(self, pc: int) -> bool:
+        """Whether a warp reaches this run by not taking the branch before it."""
+        before = (self.code[at] for at in reversed(range(pc)) if self.code[at].op in RUN_ENDERS)
+        return any(each.op == "branch" for each in islice(before, 1))
+
+    def _skip(self, arm: list[Instruction]) -> Price:
+        """A warp goes through a predicated arm even if it has no lanes there."""
+        arm = [each for each in arm if each.counted]
+        cycles = self.machine.multiprocessor.issue_interval * len(arm)
+        cycles += self.machine.shared.latency * any(each.op == "load" for each in arm[:-1])
+        return _FREE._replace(detour=cycles, idle_accesses=sum(bool(each.space) for each in arm))
+
+    def _batch(self, pc: int) -> tuple[int, bool]:
+        """The trips whose loads fit in the registers at once, and whether `pc` is a trip's last."""
+        words = 0
+        for step in (range(pc, len(self.code)), reversed(range(pc))):
+            for at in step:
+                if self.code[at].op in ("branch", "jump"):
+                    break
+                words += len(self.code[at].writes) * self.code[at].overlaps
+        following = takewhile(lambda each: each.op != "branch", islice(self.code, pc + 1, None))
+        trips = min(self.machine.compiler.unrolled_trips, _BATCH_WORDS // words)
+        return trips * (trips > 1), not any(each.overlaps for each in following)
+
+    def _meeting(self, pc: int) -> int:
+        each, shared = self.code[pc], self.machine.shared
+        if each.op != "atomic" or not each.types:
+            return state.IN_TURN
+        if is_swap_loop(each, self.machine):
+            return state.SWAPPING
+        if each.types[-1] in FLOATS:
+            return state.FLOATING if each.detail.mode.startswith("add") else state.IN_TURN
+        counts = each.detail.mode == "add" and each.reads[-1] == _ONE and pc in self.unread
+        joint = counts and each.space == "shared" and shared.joint_increments
+        return state.AS_ONE if joint or is_aggregated(each) else state.IN_TURN
+
+    def _access(self, pc: int) -> Price:
+        each, shared, meeting = self.code[pc], self.machine.shared, self._meeting(pc)
+        latency = shared.latency if each.space == "shared" else self.machine.l1.latency
+        kind, interval, words = state.BANKED, 1, max(each.size // 4, 1)
+        if each.space == "global":
+            kind, interval = _GLOBAL_KINDS[each.op], max(words // 2, 1)
+            mode = getattr(each.detail, "mode", "")
+            if kind == state.ATOMIC:
+                kind = _PLAIN_ATOMICS.get(mode, kind)
+            elif kind == state.LOAD and mode == "volatile":
+                kind = state.L2_LOAD
+        elif meeting == state.SWAPPING:
+            interval, latency = shared.swap_passes, 2 * latency
+        elif each.op == "atomic":
+            interval = shared.atomic_passes
+        price = Price(kind, state.LOAD_STORE_PIPE, interval, latency, 0, 0, words, meeting)
+        batch, ends = self._batch(pc) if each.overlaps else (0, False)
+        return price._replace(batch=batch, ends_batch=ends)

@@ -1,0 +1,84 @@
+"""What a compiler does to a kernel's time: predicates, overlapping loads, asynchronous copies."""
+
+import numpy as np
+import pytest
+
+import gpusim as gs
+from tests.timing import recorded
+
+H100 = gs.load_machine("h100")
+
+
+def waited(run):
+    return int(run.timing.stalls.get("global memory latency", np.zeros(1)).sum())
+
+
+@gs.kernel
+def stages(x, y, pending: gs.Const):
+    tile, t = gs.shared((16, 32), np.float32), gs.thread_idx.x
+    for stage in range(16):
+        gs.nvidia.cp_async(tile, (stage, t), x, (stage, t), 1)
+        gs.nvidia.cp_async_fence()
+        gs.nvidia.cp_async_wait(pending)
+    gs.nvidia.cp_async_wait()
+    y[t] = tile[0, t]
+
+
+@pytest.mark.parametrize(("pending", "round_trips"), [(0, 16), (1, 8), (3, 4), (100, 1)])
+def test_a_wait_for_copies_leaves_the_newest_groups_in_flight(pending, round_trips):
+    run = stages[1, 32](np.zeros((16, 4096), np.float32), np.zeros(32, np.float32), pending)
+    dram = H100.dram
+    least, most = dram.latency - dram.latency_spread, dram.latency + dram.latency_spread
+    assert least * round_trips < waited(run) < (most + H100.l2.far_latency) * round_trips
+
+
+@gs.kernel
+def guarded(x, y, lanes, stores: gs.Const):
+    t = gs.thread_idx.x
+    if t < lanes:
+        for k in range(stores):
+            x[k, t] = 1
+    y[t] = 2
+
+
+@pytest.mark.parametrize(("stores", "is_predicated"), [(2, True), (12, False)])
+def test_every_warp_issues_a_short_arm_but_skips_a_long_one(stores, is_predicated):
+    x, y = np.zeros((12, 64), np.int32), np.zeros(64, np.int32)
+    one, both = (guarded[1, 64](x, y, lanes, stores).counters for lanes in (32, 64))
+    assert (one.instructions == both.instructions) == is_predicated
+    assert both.global_store_requests - one.global_store_requests == stores
+
+
+def test_loads_under_predicates_overlap():
+    @gs.kernel
+    def neighbours(x, y, rows):
+        t, total = gs.thread_idx.x, np.float32(0)
+        for k in range(8):
+            if t + k < rows:
+                total += x[k, t]
+        y[t] = total
+
+    run = neighbours[1, 32](np.zeros((8, 4096), np.float32), np.zeros(32, np.float32), 100)
+    assert H100.dram.latency / 2 < waited(run) < 2 * H100.dram.latency
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel", "overlaps"),
+    [("development", "rows_by_warp", True), ("unseen", "ragged_sums", False)],
+)
+def test_a_ptx_loop_overlaps_its_loads_unless_it_says_nounroll(name, kernel, overlaps):
+    case = next(case for case in recorded.cases(name) if case["kernel"] == kernel)
+    program = recorded.run(name, case).program
+    assert any(each.overlaps for each in program.instructions) == overlaps
+
+
+def test_the_report_gives_bandwidth_and_hit_rates():
+    @gs.kernel
+    def twice(x, y):
+        t = gs.thread_idx.x
+        y[t] = x[t] + x[31 - t]
+
+    text = " ".join(str(twice[1, 32](np.zeros(32, np.float32), np.zeros(32, np.float32))).split())
+    assert "DRAM: 128 bytes read and 0 written" in text
+    assert f"of a peak {H100.dram.bytes_per_cycle * 1.98:,.0f}" in text
+    assert "Loads hit L1 for 50% of their sectors, and L2 for 0% of the rest." in text
