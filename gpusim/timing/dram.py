@@ -61,7 +61,7 @@ def read_line(memory: MemorySystem, line: int, sectors: int, time: float) -> int
     delay: int = memory.dram_delays[scramble(row) % DELAYS]
     memory.dram_work += cycles
     ready = int(max(time, serve(memory, channel, cycles))) + memory.dram_latency + delay
-    memory.first_return = memory.first_return or int(time) + memory.dram_latency
+    memory.first_return = memory.first_return or min(ready, int(time) + memory.dram_latency)
     return ready
 
 
