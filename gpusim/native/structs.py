@@ -113,7 +113,7 @@ def aligned_zeros(length: int, dtype: Any) -> np.ndarray[Any, Any]:
     size = length * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -address_of(raw) % _CACHE_LINE
-    return raw[start : start + size].view(dtype)
+    return cast(np.ndarray[Any, Any], raw[start : start + size].view(dtype))
 
 
 def _laid_out(fields: dict[str, np.dtype[Any]]) -> np.dtype[np.void]:
