@@ -52,8 +52,9 @@ from gpusim.lang.ordering import (
 from gpusim.lang.scalar import Scalar
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.trace import Const
-from gpusim.launch.kernel import Kernel, kernel
+from gpusim.launch.kernel import Kernel
 from gpusim.launch.run import Run
+from gpusim.launch.traced import kernel
 from gpusim.layout import Layout, Swizzle, SwizzledLayout, dynamic
 from gpusim.machines import Machine, load_machine
 from gpusim.tools.advise import Advice, advise

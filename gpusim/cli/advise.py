@@ -11,7 +11,8 @@ from gpusim.driver.job import Job
 from gpusim.errors import KernelError, LaunchError
 from gpusim.ir.listing import fingerprint
 from gpusim.ir.nodes import Function
-from gpusim.launch.kernel import Launcher, Prepare, Watcher, watching
+from gpusim.launch.kernel import Launcher
+from gpusim.launch.watchers import Prepare, Watcher, watching
 from gpusim.tools.advise import Advice, Search
 
 

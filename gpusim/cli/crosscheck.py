@@ -21,7 +21,8 @@ from gpusim.cli import spread, targets
 from gpusim.cli.spread import Recipe
 from gpusim.cuda import backend, profiler
 from gpusim.errors import CompileError, KernelError, LaunchError
-from gpusim.launch.kernel import MAX_STEPS, Watcher, watching
+from gpusim.launch.kernel import MAX_STEPS
+from gpusim.launch.watchers import Watcher, watching
 from gpusim.machines import load_machine
 from gpusim.tools.crosscheck import readings, result
 from gpusim.tools.crosscheck.readings import Reading, Recording

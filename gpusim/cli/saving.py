@@ -11,8 +11,8 @@ from typing import Any
 from gpusim.cli import subjects
 from gpusim.driver.job import Job
 from gpusim.errors import LaunchError, printable
-from gpusim.launch.kernel import Watcher, watching
 from gpusim.launch.run import Run
+from gpusim.launch.watchers import Watcher, watching
 from gpusim.testing.arrays import Arrays
 
 

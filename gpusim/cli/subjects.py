@@ -19,8 +19,9 @@ from gpusim.driver.job import Job, Selection
 from gpusim.errors import KernelError, LaunchError
 from gpusim.ir.nodes import Function
 from gpusim.launch import recording
-from gpusim.launch.kernel import Launcher, Watcher, watching
+from gpusim.launch.kernel import Launcher
 from gpusim.launch.run import Run
+from gpusim.launch.watchers import Watcher, watching
 from gpusim.trace.files import load_trace
 from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.trace import Trace

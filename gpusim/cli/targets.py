@@ -11,8 +11,8 @@ from pathlib import Path
 
 from gpusim.errors import Error, LaunchError
 from gpusim.foreign import simulated_numba
-from gpusim.launch.kernel import Watcher, watching
 from gpusim.launch.run import Run
+from gpusim.launch.watchers import Watcher, watching
 from gpusim.machines import load_machine
 
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from gpusim.cuda import toolkit
 from gpusim.errors import LaunchError
-from gpusim.launch.kernel import machine_for
+from gpusim.launch.watchers import machine_for
 
 driver, devices = toolkit.part("cudadrv.driver"), toolkit.part("cudadrv.devices")
 

@@ -15,7 +15,7 @@ from gpusim.errors import NoDeviceError
 from gpusim.foreign import numba_device
 from gpusim.foreign.numba_device import CONTEXT, replaced
 from gpusim.foreign.numba_kernel import NumbaKernel, Overload, dispatcher, loaded, record_as_array
-from gpusim.launch.kernel import machine_for
+from gpusim.launch.watchers import machine_for
 from gpusim.ptx.regions import Shape
 
 _hints = toolkit.part("args")

@@ -1,129 +1,38 @@
-"""`@gs.kernel`, and `kernel[grid, block](...)`."""
+"""`kernel[grid, block](...)`, for a kernel from any front end."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import math
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job, Selection
+from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job
 from gpusim.errors import CompileError, Finding, KernelError, LaunchError
-from gpusim.ir.details import Access
-from gpusim.ir.listing import fingerprint
-from gpusim.ir.nodes import Function, Instr, Parameter, walk
+from gpusim.ir.nodes import Function
 from gpusim.ir.verify import verify
-from gpusim.lang.function import DeviceCode
-from gpusim.lang.notes import NotingTracer
-from gpusim.lang.storage import Buffer, name_of
-from gpusim.lang.trace import Const, Traced, trace
 from gpusim.lang.tracer import ACTIVE
 from gpusim.launch import arguments, recording
 from gpusim.launch.recording import Request
 from gpusim.launch.run import Run
+from gpusim.launch.watchers import MachineSpec, machine_for, watchers
 from gpusim.lower.graph import from_structured
 from gpusim.lower.pipeline import lower
 from gpusim.lower.program import Program
-from gpusim.machines import Machine, load_machine
+from gpusim.machines import Machine
 from gpusim.trace.noted import Noted
 
 MAX_STEPS = 1 << 28
 """The warp instructions that one block may run, by default, before its loop is called endless."""
 
-MachineSpec = str | PathLike[str] | Machine
-Prepare = Callable[[], tuple[Job, Function]]
-
-
-@dataclass(eq=False)
-class Watcher:
-    """Told of every launch, and able to change the machine of those that name none."""
-
-    on_run: Callable[[Run], None] = lambda run: None
-    machine: MachineSpec | None = None
-    # Before it runs, with its `check` and `timing`.
-    on_launch: Callable[[Launcher, Job, Function, bool, bool], None] = lambda *launch: None
-    # The blocks to record in a launch that asks for none.
-    record: Callable[[Job], Selection | None] = lambda job: None
-    on_fault: Callable[[KernelError], None] = lambda error: None
-    # Before it runs, with a function that compiles it anew.
-    on_call: Callable[[Launcher, Prepare], None] = lambda launcher, prepare: None
-    thread: int | None = None  # the only one whose launches it is told of
-
-
-_WATCHERS: list[Watcher] = []
-
-
-@contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
-    _WATCHERS.append(watcher)
-    try:
-        yield
-    finally:
-        _WATCHERS.remove(watcher)
-
-
-def _watchers() -> list[Watcher]:
-    return [each for each in _WATCHERS.copy() if each.thread in (None, threading.get_ident())]
-
-
-def machine_for(named: MachineSpec | None) -> Machine:
-    if named is None:
-        named = next((w.machine for w in reversed(_watchers()) if w.machine), "h100")
-    return load_machine(named)
-
-
-@dataclass(frozen=True)
-class _Keyed:
-    key: Any
-    function: Function = field(compare=False)
-
 
 def lowered(function: Function) -> Program:
     verify(function)
     return lower(from_structured(function), function.shared_bytes, function.local_bytes)
-
-
-@functools.lru_cache(maxsize=64)
-def _lowered(keyed: _Keyed) -> Program:
-    return lowered(keyed.function)
-
-
-def _global_arrays(traced: Traced) -> list[GlobalArray]:
-    written: set[int] = set()
-    for node in walk(traced.function.body):
-        if isinstance(node, Instr) and isinstance(node.detail, Access) and len(node.args) > 2:
-            written |= node.detail.buffers
-    return [
-        GlobalArray(b.name, traced.arrays[b.number], b.base.index, b.number in written, b.number)
-        for b in traced.buffers
-        if isinstance(b.base, Parameter)
-    ]
-
-
-def _block_tensors(traced: Traced, threads: int) -> tuple[BlockTensor, ...]:
-    def start(buffer: Buffer) -> int:
-        return buffer.base.bounds[0] if buffer.space == "shared" else buffer.thread_start * threads
-
-    return tuple(
-        BlockTensor(name_of(b), b.space, start(b), b.dtype, b.declared, b.thread_stride)
-        for b in traced.buffers
-        if b.declared is not None
-    )
-
-
-def _is_const(annotation: Any) -> bool:
-    """Also under `from __future__ import annotations`, which leaves it as text."""
-    if isinstance(annotation, str):
-        return annotation.strip("'\"").partition("[")[0].rpartition(".")[2] == "Const"
-    return annotation is Const
 
 
 @dataclass(frozen=True)
@@ -195,43 +104,6 @@ class Kernel(ABC):
         return Launcher(self, shape[0], shape[1])
 
 
-class TracedKernel(Kernel):
-    """One in the kernel language. Every launch traces it again."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.code = DeviceCode(function)
-        self.name, self.file = function.__name__, self.code.function.__code__.co_filename
-        self.signature = inspect.signature(function)
-        parameters = self.signature.parameters.values()
-        self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
-        functools.update_wrapper(self, function, updated=())
-
-    def prepare(self, call: Invocation) -> tuple[Job, Function]:
-        bound = arguments.bind(self.name, self.signature, call.args, call.keywords)
-        traced = trace(self.code, bound, self.constants, call.machine, call.grid, call.block)
-        program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
-        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(call.block))
-        bits = traced.parameter_bits
-        job = call.job(self.name, program, bits, arrays, tensors)
-        return job, traced.function
-
-    def notes(
-        self, args: tuple[Any, ...], keywords: dict[str, Any], job: Job, function: Function
-    ) -> Noted | None:
-        bound = arguments.bind(self.name, self.signature, args, keywords)
-        geometry = (job.machine, job.grid, job.block)
-        try:
-            traced = trace(self.code, bound, self.constants, *geometry, NotingTracer)
-        except CompileError:  # its Python used something up the first time
-            return None
-        return recording.noted(traced, function)
-
-
-def kernel(function: Callable[..., Any]) -> Kernel:
-    """Make a function a kernel."""
-    return TracedKernel(function)
-
-
 @dataclass(frozen=True)
 class Launcher:
     """A kernel with its grid and block."""
@@ -261,7 +133,7 @@ class Launcher:
         prepare = functools.partial(self.prepare, args, keywords, machine_for(machine), max_steps)
         job, function = prepare()
         blocks = recording.selection(record, job)
-        for watcher in _watchers():
+        for watcher in watchers():
             watcher.on_call(self, prepare)
             watcher.on_launch(self, job, function, check, timing)
             blocks = blocks or watcher.record(job)
@@ -270,10 +142,10 @@ class Launcher:
         try:
             run = execute(job, function, check, timing, request)
         except KernelError as error:
-            for watcher in _watchers():
+            for watcher in watchers():
                 watcher.on_fault(error)
             raise
-        for watcher in _watchers():
+        for watcher in watchers():
             watcher.on_run(run)
         self.kernel.finished()
         return run

@@ -17,8 +17,8 @@ from gpusim.driver.job import Job, Selection
 from gpusim.errors import TraceError, printable
 from gpusim.ir import types
 from gpusim.launch import recording
-from gpusim.launch.kernel import Watcher, watching
 from gpusim.launch.run import Run
+from gpusim.launch.watchers import Watcher, watching
 from gpusim.testing import order, outputs
 from gpusim.trace.archive import check_format, writing
 from gpusim.trace.log import MOST_INSTRUCTIONS

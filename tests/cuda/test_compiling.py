@@ -11,7 +11,7 @@ import gpusim as gs
 from gpusim.cuda import backend
 from gpusim.cuda.spelling import LIBDEVICE, SPELLINGS
 from gpusim.ir import ops
-from gpusim.launch.kernel import Watcher, watching
+from gpusim.launch.watchers import Watcher, watching
 from gpusim.machines import builtin_machines
 from primitives import catalog
 from tests.cuda.cards import PROGRAMS, needs_compiler, prepared

@@ -6,7 +6,8 @@ import functools
 from typing import Any
 
 from gpusim.errors import LaunchError
-from gpusim.launch.kernel import MAX_STEPS, Kernel, MachineSpec, machine_for
+from gpusim.launch.kernel import MAX_STEPS, Kernel
+from gpusim.launch.watchers import MachineSpec, machine_for
 from gpusim.tools.advise.result import Advice
 from gpusim.tools.advise.search import Search
 

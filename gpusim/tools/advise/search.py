@@ -15,8 +15,10 @@ from gpusim.driver.job import Job
 from gpusim.errors import CompileError, KernelError, LaunchError
 from gpusim.ir.nodes import Function
 from gpusim.launch import recording
-from gpusim.launch.kernel import Launcher, Prepare, TracedKernel
+from gpusim.launch.kernel import Launcher
 from gpusim.launch.run import Run
+from gpusim.launch.traced import TracedKernel
+from gpusim.launch.watchers import Prepare
 from gpusim.tools.advise import candidates, sites
 from gpusim.tools.advise.result import Advice, Figures, TensorAdvice
 from gpusim.tools.advise.sites import Allocation, Change, Site

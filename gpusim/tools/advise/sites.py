@@ -17,7 +17,7 @@ from gpusim.ir.details import Access
 from gpusim.ir.nodes import Function, Instr, walk
 from gpusim.lang import allocation
 from gpusim.lang.tracer import current
-from gpusim.launch.kernel import Prepare
+from gpusim.launch.watchers import Prepare
 from gpusim.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, row_major
 
 _USUAL_IMPORT = "gs"

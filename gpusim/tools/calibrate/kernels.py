@@ -11,7 +11,7 @@ from gpusim.lang import ids, ordering
 from gpusim.lang.allocation import shared
 from gpusim.lang.loops import loop, unroll
 from gpusim.lang.trace import Const
-from gpusim.launch.kernel import kernel
+from gpusim.launch.traced import kernel
 
 UNROLL = 4
 """Accesses in one trip of `sweep`."""

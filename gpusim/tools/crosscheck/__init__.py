@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gpusim.errors import LaunchError
-from gpusim.launch.kernel import MAX_STEPS, Kernel, MachineSpec, machine_for
+from gpusim.launch.kernel import MAX_STEPS, Kernel
+from gpusim.launch.watchers import MachineSpec, machine_for
 
 if TYPE_CHECKING:
     from gpusim.tools.crosscheck.result import Crosscheck

@@ -13,7 +13,8 @@ import numpy as np
 
 from gpusim.driver.progress import Progress
 from gpusim.errors import LaunchError, printable
-from gpusim.launch.kernel import Kernel, Launcher, machine_for
+from gpusim.launch.kernel import Kernel, Launcher
+from gpusim.launch.watchers import machine_for
 from gpusim.tools.sweep.result import Row, Sweep, require_figure
 
 __all__ = ["MOST_ROWS", "Row", "Sweep", "sweep"]

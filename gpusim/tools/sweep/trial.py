@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gpusim.driver.counters import Counters
 from gpusim.errors import CompileError, KernelError, LaunchError
-from gpusim.launch.kernel import Watcher, watching
 from gpusim.launch.run import Run
+from gpusim.launch.watchers import Watcher, watching
 
 OK, REFUSED, FAULT, ERROR, CRASHED = "ok", "refused", "fault", "error", "crashed"
 

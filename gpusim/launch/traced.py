@@ -1,0 +1,102 @@
+"""`@gs.kernel`: a kernel in the kernel language."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpusim.driver.job import BlockTensor, GlobalArray, Job
+from gpusim.errors import CompileError
+from gpusim.ir.details import Access
+from gpusim.ir.listing import fingerprint
+from gpusim.ir.nodes import Function, Instr, Parameter, walk
+from gpusim.lang.function import DeviceCode
+from gpusim.lang.notes import NotingTracer
+from gpusim.lang.storage import Buffer, name_of
+from gpusim.lang.trace import Const, Traced, trace
+from gpusim.launch import arguments, recording
+from gpusim.launch.kernel import Invocation, Kernel, lowered
+from gpusim.lower.program import Program
+from gpusim.trace.noted import Noted
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    key: Any
+    function: Function = field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _lowered(keyed: _Keyed) -> Program:
+    return lowered(keyed.function)
+
+
+def _global_arrays(traced: Traced) -> list[GlobalArray]:
+    written: set[int] = set()
+    for node in walk(traced.function.body):
+        if isinstance(node, Instr) and isinstance(node.detail, Access) and len(node.args) > 2:
+            written |= node.detail.buffers
+    return [
+        GlobalArray(b.name, traced.arrays[b.number], b.base.index, b.number in written, b.number)
+        for b in traced.buffers
+        if isinstance(b.base, Parameter)
+    ]
+
+
+def _block_tensors(traced: Traced, threads: int) -> tuple[BlockTensor, ...]:
+    def start(buffer: Buffer) -> int:
+        return buffer.base.bounds[0] if buffer.space == "shared" else buffer.thread_start * threads
+
+    return tuple(
+        BlockTensor(name_of(b), b.space, start(b), b.dtype, b.declared, b.thread_stride)
+        for b in traced.buffers
+        if b.declared is not None
+    )
+
+
+def _is_const(annotation: Any) -> bool:
+    """Also under `from __future__ import annotations`, which leaves it as text."""
+    if isinstance(annotation, str):
+        return annotation.strip("'\"").partition("[")[0].rpartition(".")[2] == "Const"
+    return annotation is Const
+
+
+class TracedKernel(Kernel):
+    """One in the kernel language. Every launch traces it again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.code = DeviceCode(function)
+        self.name, self.file = function.__name__, self.code.function.__code__.co_filename
+        self.signature = inspect.signature(function)
+        parameters = self.signature.parameters.values()
+        self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
+        functools.update_wrapper(self, function, updated=())
+
+    def prepare(self, call: Invocation) -> tuple[Job, Function]:
+        bound = arguments.bind(self.name, self.signature, call.args, call.keywords)
+        traced = trace(self.code, bound, self.constants, call.machine, call.grid, call.block)
+        program = _lowered(_Keyed(fingerprint(traced.function), traced.function))
+        arrays, tensors = _global_arrays(traced), _block_tensors(traced, math.prod(call.block))
+        bits = traced.parameter_bits
+        job = call.job(self.name, program, bits, arrays, tensors)
+        return job, traced.function
+
+    def notes(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], job: Job, function: Function
+    ) -> Noted | None:
+        bound = arguments.bind(self.name, self.signature, args, keywords)
+        geometry = (job.machine, job.grid, job.block)
+        try:
+            traced = trace(self.code, bound, self.constants, *geometry, NotingTracer)
+        except CompileError:  # its Python used something up the first time
+            return None
+        return recording.noted(traced, function)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Make a function a kernel."""
+    return TracedKernel(function)
