@@ -3,7 +3,7 @@
     sudo apt-get install oclgrind pocl-opencl-icd
     pip install -e ".[bench]" && python benchmarks/speed.py
 
-Oclgrind's time grows in proportion to the elements, so by default it is given a sixteenth of them.
+Oclgrind's time grows in proportion to the elements, so by default it is given a 64th of them.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ def all_peers(elements: int, oclgrind_elements: int) -> dict[str, Rates]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("--elements", type=int, default=1 << 24, help="a square multiple of 1024")
-    parser.add_argument("--oclgrind-elements", type=int, default=1 << 20)
+    parser.add_argument("--oclgrind-elements", type=int, default=1 << 18)
     options = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

@@ -161,7 +161,14 @@ def _latency_bound(
     cause = ""
     if totals:
         reason = max(totals, key=totals.__getitem__)
-        cause = f"{totals[reason] / sum(totals.values()):.0%} of stalls are {reason}, and "
+        share = totals[reason] / sum(totals.values())
+        if reason.endswith("pipe busy"):
+            pipe = reason.removesuffix(" busy")
+            return (
+                f"The {pipe} bounds this kernel, in bursts: {share:.0%} of stalls wait for it, "
+                "though it is often idle too."
+            )
+        cause = f"{share:.0%} of stalls are {reason}, and "
     most = machine.multiprocessor.warps
     if blocks < occupancy.resident_blocks:
         why = f"the chip could hold {occupancy.resident_blocks:,} blocks, but has {blocks:,}"

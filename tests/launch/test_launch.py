@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gpusim as gs
+from primitives import catalog
 from tests.support import line_of
 
 
@@ -261,3 +262,9 @@ def test_a_launch_does_not_keep_its_arrays_alive():
         assert run.counters.global_store_requests == 3
     finally:
         gc.enable()
+
+
+def test_a_conflict_in_a_short_launch_is_blamed_on_the_pipe():
+    case = catalog.find("transpose").case("mi300x", rows=2048, columns=512)
+    assert "shared memory" in case.run().timing.bound
+    assert "Latency bounds" not in case.run().timing.bound
