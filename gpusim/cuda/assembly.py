@@ -19,7 +19,7 @@ from gpusim.ir.types import BOOL, DType
 
 Register: TypeAlias = Any  # an LLVM value
 
-PREDICATE, HALF, WORD, DOUBLE = (ir.IntType(bits) for bits in (1, 16, 32, 64))
+PREDICATE, WORD, DOUBLE = (ir.IntType(bits) for bits in (1, 32, 64))
 ALWAYS = PREDICATE(1)
 THREADS = 32  # in a warp of the card
 WHOLE_WARP = WORD(-1)

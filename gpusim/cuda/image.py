@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gpusim.driver import memory
 from gpusim.driver.job import GlobalArray, Job
 from gpusim.lower.program import ALLOCATION_SHIFT
+from gpusim.machines.occupancy import round_up
 
 Bytes = NDArray[np.uint8]
 
@@ -38,7 +39,7 @@ class Image:
             a.parameter: p.first & ON_DEVICE for a, p in zip(job.arrays, places, strict=True)
         }
         end = max((place.end & ON_DEVICE for place in places), default=1)
-        self.data: Bytes = np.zeros(-(-end // _ALIGNMENT) * _ALIGNMENT, np.uint8)
+        self.data: Bytes = np.zeros(round_up(end, _ALIGNMENT), np.uint8)
         for each in job.arrays:
             unrepeated(self.view(each, self.data))[...] = unrepeated(each.array)
 

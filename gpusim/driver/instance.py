@@ -32,6 +32,7 @@ from gpusim.errors import LaunchError
 from gpusim.ir import types
 from gpusim.lower.assemble import LONGEST_RUN
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, IDENTITIES, LOCAL, SHARED, Operand
+from gpusim.machines.occupancy import round_up
 from gpusim.native.structs import Table, address_of, aligned_zeros
 
 QUANTUM = 4096  # steps in a block's turn
@@ -41,18 +42,14 @@ _EVENT_BATCH = 1 << 15  # words: few enough to be still in the host's cache when
 _MOST_RESIDENT_BYTES = 1 << 32
 
 
-def _round_up(size: int) -> int:
-    return -(-size // CHUNK_BYTES) * CHUNK_BYTES
-
-
 class Instance:
     def __init__(self, job: Job, emitting: bool) -> None:
         self.job, machine, program = job, job.machine, job.program
         self.encoded = encoded = encode(program, machine, job.block)
         self.placements = memory.place([a.array for a in job.arrays], [a.name for a in job.arrays])
         shared_start = program.rows * encoded.row_bytes
-        local_start = shared_start + _round_up(program.shared_bytes)
-        slot_bytes = local_start + _round_up(program.local_bytes * job.threads)
+        local_start = shared_start + round_up(program.shared_bytes, CHUNK_BYTES)
+        slot_bytes = local_start + round_up(program.local_bytes * job.threads, CHUNK_BYTES)
         if slot_bytes > _MOST_RESIDENT_BYTES // 4:
             raise LaunchError(f"one block needs {slot_bytes:,} bytes, and the limit is 1 GiB")
         resident = min(

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gpusim.errors import LaunchError
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY
+from gpusim.machines.occupancy import round_up
 
 _ALIGNMENT = 256
 _FOREIGN_ALIGNMENT = 16  # what any allocator gives; the host's higher bits vary from run to run
@@ -77,7 +78,7 @@ def place(arrays: Sequence[NDArray[Any]], names: Sequence[str]) -> list[Placemen
                 )
             placements[index] = Placement(start + shift, end + shift, first, -shift)
         size = max(spans[index][2] for index in group) - origin - skipped
-        free += -(-size // _ALIGNMENT) * _ALIGNMENT
+        free += round_up(size, _ALIGNMENT)
     if free >> ALLOCATION_SHIFT:
         raise LaunchError(f"the arrays span {free:,} bytes, and the limit is 1 TiB")
     return [placements[index] for index in range(len(arrays))]

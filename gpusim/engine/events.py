@@ -89,11 +89,6 @@ def access_cost(header: int) -> int:
 
 
 @inlined
-def access_pc(header: int) -> int:
-    return header >> 40 & 0xFFFFFF
-
-
-@inlined
 def line_word(line: int, sectors: int, partial: int) -> int:
     return sectors | partial << 8 | line << 16
 

@@ -18,6 +18,7 @@ from gpusim.lang.scalar import Scalar
 from gpusim.lang.tracer import NeedsMemory, current
 from gpusim.layout import Layout, Swizzle, SwizzledLayout
 from gpusim.layout.integers import add, multiply
+from gpusim.machines.occupancy import round_up
 
 WIDEST_ACCESS = 16
 SMALL_BUFFER = 1 << 30  # bytes: below this, 32 bits hold every offset
@@ -94,7 +95,7 @@ def reserve(space: str, size: int) -> int:
             f"{tracer.machine.name} allows {limit:,}; use smaller tensors, or allocate them once, "
             "outside any loop"
         )
-    tracer.reserved[space] = -(-(start + size) // WIDEST_ACCESS) * WIDEST_ACCESS
+    tracer.reserved[space] = round_up(start + size, WIDEST_ACCESS)
     return start
 
 

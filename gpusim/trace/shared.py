@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
+from gpusim.machines.occupancy import round_up
 from gpusim.trace.accesses import batches
 from gpusim.trace.header import Buffer, Header, offsets_of
 from gpusim.trace.log import Indices, Log
@@ -26,7 +27,7 @@ class SharedMemory:
     def __init__(self, header: Header, log: Log, stores: Indices) -> None:
         self._header, self._log, self._stores = header, log, stores[stores < header.executed]
         size = max((b.end - START for b in header.buffers if b.space == "shared"), default=0)
-        self._snapshots: list[Image] = [np.full(-(-size // 16) * 16, UNWRITTEN, np.int16)]
+        self._snapshots: list[Image] = [np.full(round_up(size, 16), UNWRITTEN, np.int16)]
         self._interval = max(_LEAST_INTERVAL, len(stores) // _MOST_SNAPSHOTS)
 
     def _after(self, image: Image, stores: Indices) -> Image:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gpusim.ir.nodes import TRUE, Jump, Loop, Scope, Value, constant
 from gpusim.ir.types import BOOL, I32, U32
+from gpusim.machines.occupancy import round_up
 from gpusim.ptx import special
 from gpusim.ptx.emitter import Emitter
 from gpusim.ptx.instructions.table import instruction
@@ -18,7 +19,7 @@ _WORDS = Variable("the named barriers", "shared", "u32", 4 * _NAMES, 4, True)
 
 
 def _whole(e: Emitter) -> int:
-    return -(-e.regions.threads // 32) * 32
+    return round_up(e.regions.threads, 32)
 
 
 def _word(e: Emitter, number: Value) -> Value:

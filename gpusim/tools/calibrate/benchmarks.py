@@ -17,7 +17,7 @@ from gpusim.machines import Machine
 from gpusim.tools.calibrate import kernels
 
 Launch = tuple[Launcher, tuple[Any, ...]]
-KIB, MIB = 1 << 10, 1 << 20
+KIB = 1 << 10
 
 
 @dataclass(frozen=True)
