@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 from gpusim.errors import CompileError
 from gpusim.ir import intervals, ops, types
 from gpusim.ir.build import float_constant, working_type
+from gpusim.ir.details import Field
 from gpusim.ir.nodes import FALSE, Constant, Interval, Value, constant
 from gpusim.ir.types import BOOL, F32, F64, FLOATS, HALVES, I32, I64, LIMITS, DType
 from gpusim.lang import promotion
 from gpusim.lang.promotion import Number, coerce, exact, is_weak, kind, on_host
-from gpusim.lang.scalar import Argument, Scalar
+from gpusim.lang.scalar import Argument, Mixed, Scalar
 from gpusim.lang.tracer import current
 
 _PYTHON: dict[str, Callable[..., Any]] = {
@@ -34,11 +36,17 @@ _PYTHON: dict[str, Callable[..., Any]] = {
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = {"and": "and", "or": "or", "xor": "xor", "ne": "xor", "min": "and", "max": "or"}
 _BITWISE = frozenset({"and", "or", "xor", "shl", "shr"})
+_GROWING = frozenset({"add", "sub", "mul", "pow", "shl", "neg", "abs"})
 _WIDEST_POWER = 1 << 12  # bits of a power or shift that Python computes for an argument
 
 
 def binary(op: str, left: Any, right: Any) -> Scalar:
     a, b = promotion.as_number(left), promotion.as_number(right)
+    result = _binary(op, a, b)
+    return _still_mixed(op, result, a, b) if Mixed in (type(a), type(b)) else result
+
+
+def _binary(op: str, a: Number, b: Number) -> Scalar:
     if op in _BITWISE and float in (kind(a), kind(b)):
         raise CompileError("bitwise operators need integers; reinterpret a float with view")
     if (known := _by_python(op, a, b)) is not None:
@@ -66,6 +74,11 @@ def binary(op: str, left: Any, right: Any) -> Scalar:
 
 
 def unary(op: str, x: Scalar) -> Scalar:
+    result = _unary(op, x)
+    return _still_mixed(op, result, x) if type(x) is Mixed else result
+
+
+def _unary(op: str, x: Scalar) -> Scalar:
     if isinstance(x, Argument):
         return Argument(_PYTHON[op](x.number))
     if kind(x) is float:
@@ -166,13 +179,43 @@ def _weak_integer(op: str, *numbers: Number) -> Scalar:
     return Scalar(result, weak=op not in _COMPARISONS)
 
 
-def _check_fits_64_bits(op: str, values: list[Value]) -> None:
+def _in_float64(op: str, values: list[Value]) -> Value:
+    """One of `_GROWING`, roughly, but with no wrapping."""
     tracer = current()
     rough = [tracer.convert(value, F64) for value in values]
     if op == "shl":
         op, rough[1] = "mul", tracer.compute("exp2", tracer.compute("min", rough[1], _double(99)))
-    if op in ("add", "sub", "mul", "pow", "neg", "abs"):
-        size = tracer.compute("abs", tracer.compute(op, *rough))
+    return tracer.compute(op, *rough)
+
+
+def _still_mixed(op: str, result: Scalar, *operands: Number) -> Scalar:
+    """Threads in which all the operands are Python numbers must get Python's result."""
+    flags, dtype = list(map(promotion.is_untyped, operands)), result.value.dtype
+    if any(flag is False for flag in flags) or dtype in (BOOL, F32, F64):
+        return result
+    untyped = functools.reduce(operator.and_, [flag for flag in flags if flag is not True])
+    assert isinstance(untyped, Scalar)
+    if op in _GROWING and result.value.bounds == LIMITS.get(dtype, result.value.bounds):
+        true = Scalar(_in_float64(op, list(map(exact, operands))))
+        if dtype in FLOATS:  # which rounds a fraction in any case, but must not stall a counter
+            is_whole = true == Scalar(current().compute("floor", true.value))
+            is_lost = is_whole & (true != result)
+        else:
+            is_lost = (true < LIMITS[dtype][0]) | (true > LIMITS[dtype][1])
+        message = (
+            "this gives ",
+            Field(0, ".17g"),
+            f" on a Python number that is {dtype} on another path, and {dtype} cannot hold that; "
+            "give the variable one type from the start, or convert the other value with astype",
+        )
+        current().check((~(untyped & is_lost)).value, "overflow", message, (true.value,))
+    return Mixed(result.value, untyped)
+
+
+def _check_fits_64_bits(op: str, values: list[Value]) -> None:
+    tracer = current()
+    if op in _GROWING:
+        size = tracer.compute("abs", _in_float64(op, values))
         message = "a Python integer grows past 64 bits; make it np.int64(...) first, to let it wrap"
         tracer.check(tracer.compute("lt", size, _double(2**63)), "overflow", (message,))
 

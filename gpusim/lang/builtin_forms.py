@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusim.errors import is_library
 from gpusim.ir import types
-from gpusim.lang import arithmetic, control, functions, loops, promotion, text, unknown
+from gpusim.lang import arithmetic, control, functions, identities, loops, promotion, text, unknown
 from gpusim.lang.comparisons import compare, varies
 from gpusim.lang.control import branch
 from gpusim.lang.functions import truth
@@ -162,4 +162,6 @@ def callee(function: Any) -> Any:
     is_method = type(function) is BuiltinMethodType and function.__name__ in _LIST_CHANGERS
     if is_method and id(function.__self__) in current().list_arguments:
         raise write_refusal(function.__self__)
-    return _CALLED.get(id(function), function)
+    if id(function) in _CALLED:
+        return _CALLED[id(function)]
+    return identities.screened(function) if current().unmerged else function

@@ -11,7 +11,7 @@ from typing import Any
 from gpusim.errors import CompileError
 from gpusim.lang import heap, loops, promotion, unknown
 from gpusim.lang.functions import select, truth
-from gpusim.lang.scalar import Scalar
+from gpusim.lang.scalar import Mixed, Scalar
 from gpusim.lang.storage import OneOf, Registers
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.tracer import current
@@ -51,7 +51,8 @@ def _same_object(a: Any, b: Any) -> Any:
     for x in (a, b):
         if type(x) is unknown.Unknown:
             unknown.refuse(x)
-    if Scalar in (type(a), type(b)) and any(isinstance(x, bool | enum.IntEnum) for x in (a, b)):
+    at_run_time = type(a) in (Scalar, Mixed) or type(b) in (Scalar, Mixed)
+    if at_run_time and any(isinstance(x, bool | enum.IntEnum) for x in (a, b)):
         return promotion.kind(a) is promotion.kind(b) and a == b
     stand_ins = current().stand_ins
     if a is b or type(a) is not type(b) or not (id(a) in stand_ins or id(b) in stand_ins):

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpusim.errors import CompileError
 from gpusim.ir import ops
+from gpusim.ir.details import Field
 from gpusim.ir.nodes import Constant, Value
 from gpusim.ir.types import BOOL, F32, F64, FLOATS, HALVES, I32, I64
 from gpusim.lang import arithmetic, promotion
@@ -54,14 +55,25 @@ def rsqrt(x: Any) -> Any:
 
 
 def to_integer(x: Scalar, rounding: str = "trunc") -> Scalar:
-    """Python's `int`, `round`, `math.floor` and `math.ceil`. Out of range, the result saturates."""
+    """Python's `int`, `round`, `math.floor` and `math.ceil`."""
     if isinstance(x, Argument) and math.isfinite(x.number):
         return Argument(int(getattr(np, rounding)(x.number)) if kind(x) is float else int(x.number))
     dtype = x.value.dtype
     if dtype in FLOATS:
         wide = x.value if dtype == F64 else current().convert(x.value, F32)
         whole = wide if rounding == "trunc" else current().compute(rounding, wide)
-        return Scalar(current().convert(whole, I64 if dtype == F64 else I32), weak=True)
+        integer = I64 if dtype == F64 else I32
+        limit, number = 2.0 ** (8 * integer.itemsize - 1), Scalar(whole)
+        wider = "write int(v.astype(np.float64)) to hold it, or " * (integer == I32)
+        message = (
+            "the float ",
+            Field(0),
+            f" is no Python integer of {8 * integer.itemsize} bits; {wider}"
+            f"write v.astype(np.{integer}) to saturate",
+        )
+        fits = (number >= -limit) & (number < limit)
+        current().check(fits.value, "overflow", message, (whole,))
+        return Scalar(current().convert(whole, integer), weak=True)
     whole_number: Scalar = promotion.python_integer(x)
     return whole_number
 

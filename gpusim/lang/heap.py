@@ -24,13 +24,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusim.errors import CompileError
-from gpusim.lang.scalar import Argument, Scalar
+from gpusim.lang.scalar import Argument, Mixed, Scalar
 from gpusim.lang.slicing import Trip
 from gpusim.lang.storage import Registers
 from gpusim.lang.tensor import Linear, Tensor
 from gpusim.layout import Layout
 
-_LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Trip, Layout})
+_LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Mixed, Trip, Layout})
 _FOREIGN = sys.stdlib_module_names | {"gpusim", "numpy", "ml_dtypes", "numba", "pytest", "_pytest"}
 _HAVE_KERNELS = "gpusim.tools."
 
@@ -195,16 +195,20 @@ def restore(snapshot: Snapshot) -> None:
         write(contents)
 
 
+def steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """The bytecode of a function, and then of those nested in it."""
+    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from steps(inner)
+
+
 @functools.lru_cache(maxsize=1 << 12)
 def _global_names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """The globals and attributes that a function names, and the globals that it assigns."""
-    named = set(code.co_names)
-    assigned = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_GLOBAL"}
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            named |= _global_names(inner)[0]
-            assigned |= _global_names(inner)[1]
-    return frozenset(named), frozenset(assigned)
+    naming = [step for step in steps(code) if step.opcode in dis.hasname]
+    assigned = (step.argval for step in naming if step.opname == "STORE_GLOBAL")
+    return frozenset(step.argval for step in naming), frozenset(assigned)
 
 
 class _Walk:
@@ -213,6 +217,7 @@ class _Walk:
         self.snapshot: Snapshot = {}
         self.seen: set[Hashable] = set()
         self.meetings = 0  # with anything mutable, even again
+        self.functions: list[FunctionType] = []
 
     def visit_all(self, things: Iterable[Any]) -> None:
         for thing in things:
@@ -243,6 +248,7 @@ class _Walk:
         code = function.__code__
         if is_foreign(function):
             return
+        self.functions.append(function)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self.record(cell, VARIABLE, name)
         self.visit_all((function.__defaults__, function.__kwdefaults__))
@@ -328,3 +334,10 @@ def snapshot(
             if key not in walk.snapshot:
                 walk.record(contents.holder, contents.kind, contents.name)
     return walk.snapshot
+
+
+def reach(roots: Iterable[Any]) -> tuple[Snapshot, list[FunctionType]]:
+    """A snapshot, and the functions in it that are not foreign."""
+    walk = _Walk({})
+    walk.visit_all(roots)
+    return walk.snapshot, walk.functions

@@ -20,12 +20,12 @@ import numpy as np
 from gpusim.errors import user_frame
 from gpusim.ir import intervals
 from gpusim.ir.nodes import Constant, Interval, Value
-from gpusim.ir.types import BOOL, F64, FLOATS, I32, I64, LIMITS, DType
-from gpusim.lang import heap, promotion
+from gpusim.ir.types import BOOL, F64, FLOATS, I32, I64, LIMITS, WIDE_FLOATS, DType
+from gpusim.lang import heap, identities, promotion
 from gpusim.lang.bounds import Guard
 from gpusim.lang.heap import Contents, Snapshot
 from gpusim.lang.promotion import Number, is_weak, kind
-from gpusim.lang.scalar import Scalar
+from gpusim.lang.scalar import Mixed, Scalar
 from gpusim.lang.storage import OneOf, Registers, Storage, members, space_of
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.tracer import NeedsMemory, current
@@ -47,7 +47,7 @@ class Phi:
     """A run-time value that is one of `inputs`, according to the path taken."""
 
     value: Value
-    inputs: list[Number]
+    inputs: Sequence[Number]
     weak: bool
 
     def incoming(self, path: int) -> Value:
@@ -129,6 +129,8 @@ class Merge:
             if all(key in table for table in tables) or promotion.is_number(inherited):
                 column = [table.get(key, inherited) for table in tables]
                 entries[key] = self.join(column, (*at, key), key)
+                if first.kind == heap.ATTRIBUTES:
+                    identities.screen_attribute(first.holder, key, entries[key])
             elif not isinstance(inherited, functools.cached_property):
                 entries[key] = Unknown(
                     f"{key} is set on only some paths through the run-time branch or loop at line "
@@ -142,14 +144,13 @@ class Merge:
         except _MismatchError as mismatch:
             self.signature.append((at, "unknown"))
             earlier = [value for value in values if type(value) is Unknown]
-            return (
-                earlier[0]
-                if earlier
-                else Unknown(
-                    f"{name} depends on the path through the run-time branch or loop at line "
-                    f"{self.frame.line}, and {mismatch}"
-                )
-            )
+            where = f"the run-time branch or loop at line {self.frame.line}"
+            why = f"{name} depends on the path through {where}, and {mismatch}"
+            joined = earlier[0] if earlier else Unknown(why)
+            unmerged = current().unmerged
+            if not earlier or any(value is None or id(value) in unmerged for value in values):
+                unmerged[id(joined)] = joined
+            return joined
 
     def _join(self, values: Sequence[Any], at: tuple[Any, ...], name: str) -> Any:
         first, cls = values[0], type(values[0])
@@ -191,7 +192,7 @@ class Merge:
         columns = enumerate(zip(*values, strict=True))
         return tuple(self._strictly(column, (*at, i)) for i, column in columns)
 
-    def _number(self, numbers: list[Number], at: tuple[Any, ...]) -> Scalar:
+    def _number(self, numbers: Sequence[Number], at: tuple[Any, ...]) -> Scalar:
         kinds = set(map(kind, numbers))
         typed = [x for x in numbers if not is_weak(x) and kind(x) is not bool]
         bounds = None
@@ -214,9 +215,12 @@ class Merge:
         self.phis.append(Phi(Value(dtype, bounds if fitting else None), numbers, weak))
         self.phis[-1].value.congruence = (promotion.common_multiple(*numbers), 0)
         self.signature.append((at, dtype, weak, self.phis[-1].value.congruence))
-        return Scalar(self.phis[-1].value, weak)
+        value, untyped = self.phis[-1].value, list(map(promotion.is_untyped, numbers))
+        if typed and dtype not in WIDE_FLOATS and any(each is not False for each in untyped):
+            return Mixed(value, self._number(untyped, (*at, "untyped")))
+        return Scalar(value, weak)
 
-    def _common_type(self, typed: list[Number], numbers: list[Number]) -> DType:
+    def _common_type(self, typed: list[Number], numbers: Sequence[Number]) -> DType:
         """The narrowest of the types at hand that loses nothing."""
         varying = [x for x in typed if not isinstance(promotion.exact(x), Constant)]
         dtypes = [promotion.exact(x).dtype for x in (*varying, *typed)]

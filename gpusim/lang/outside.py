@@ -11,12 +11,13 @@ import numpy as np
 
 from gpusim.errors import CompileError
 from gpusim.lang import heap
-from gpusim.lang.scalar import Scalar
+from gpusim.lang.scalar import Mixed, Scalar
 from gpusim.lang.tracer import NeedsMemory, Tracer
 
 CAPTURED = "an array that the kernel captures; pass it as an argument of its own"
 
 _LONG = 1024  # items
+_RUN_TIME = frozenset({Scalar, Mixed})
 
 TRACING = threading.RLock()
 """Held while a kernel is traced, since others may capture the same objects."""
@@ -88,7 +89,9 @@ def protecting(tracer: Tracer, function: Any, arguments: list[Any]) -> Iterator[
     finally:
         for key, before in changeable.items():
             now = heap.read(before.holder, before.kind, before.name)
-            holds_values = before.kind != heap.ITEMS and Scalar in map(type, now.values)
+            holds_values = before.kind != heap.ITEMS and not _RUN_TIME.isdisjoint(
+                map(type, now.values)
+            )
             if not now.same(before) and (key in given or holds_values):
                 heap.write(before)
                 written = before.holder if key in tracer.list_arguments else written

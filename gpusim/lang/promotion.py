@@ -15,7 +15,7 @@ from gpusim.ir.congruence import LARGEST_MULTIPLE, congruence
 from gpusim.ir.details import Field
 from gpusim.ir.nodes import FALSE, TRUE, Constant, Interval, Value, constant
 from gpusim.ir.types import BOOL, F32, F64, FLOATS, I32, I64, INTEGERS, LIMITS, U64, DType
-from gpusim.lang.scalar import Argument, Scalar
+from gpusim.lang.scalar import Argument, Mixed, Scalar
 from gpusim.lang.tracer import current
 
 Number = Scalar | bool | int | float
@@ -69,6 +69,11 @@ def describe(x: object) -> str:
 
 def is_weak(x: Number) -> bool:
     return not isinstance(x, Scalar) or x.weak
+
+
+def is_untyped(x: Number) -> Scalar | bool:
+    """Whether a thread holds a Python number here. A bool counts as one."""
+    return x.untyped if isinstance(x, Mixed) else is_weak(x) or kind(x) is bool
 
 
 def on_host(x: Number) -> bool | int | float | None:

@@ -174,6 +174,19 @@ class Scalar(RuntimeInteger):
         return format(self)
 
 
+class Mixed(Scalar):
+    """A typed value on some paths, and a Python number in the threads where `untyped` holds.
+
+    All hold it in that type, so arithmetic that a Python number would survive must be checked.
+    """
+
+    __slots__ = ("untyped",)
+
+    def __init__(self, value: Value, untyped: Scalar) -> None:
+        super().__init__(value)
+        self.untyped = untyped
+
+
 class Argument(Scalar):
     """A Python number given to the launch, or one worked out from such numbers alone.
 

@@ -50,6 +50,7 @@ class Tracer(Builder):
         self.identities: dict[Hashable, Value] = {}
         self.calls: list[Any] = []  # the device calls in progress
         self.stand_ins: dict[int, tuple[Any, list[Any]]] = {}  # merged objects, and their originals
+        self.unmerged: dict[int, object] = {}  # by id: each `Unknown` that has a value in Python
         self.links: list[Any] = []  # see `aliases`
         # By id: objects from outside the kernel, and those in which nothing changes.
         self.outside: set[int] = set()

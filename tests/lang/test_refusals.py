@@ -46,6 +46,46 @@ def none_depends_on_the_lane(x):
     return found is None  # here
 
 
+def is_missing(value):
+    return value is None
+
+
+def a_plain_function_tests_for_none(x):
+    found = x if x > 0 else None
+    return is_missing(found)  # here
+
+
+class Best:
+    def __init__(self):
+        self.value, self.label = None, None
+
+    def is_empty(self):
+        return is_missing(self.value)
+
+
+class Latest:
+    value = None
+
+    @property
+    def is_empty(self):
+        return self.value is None
+
+
+def a_plain_method_tests_for_none(x):
+    best = Best()
+    if x > 0:
+        best.value = x
+    return best.is_empty()  # here
+
+
+def a_property_tests_for_none(x):
+    latest = Latest()
+    latest.value = None
+    if x > 0:  # here
+        latest.value = x
+    return latest.is_empty
+
+
 def an_iterator_advances_under_a_lane_test(x):
     numbers = iter([1, 2, 3])
     if x > 0:  # here
@@ -136,6 +176,9 @@ def unrolling_without_end(x):
         (a_list_grows_under_a_lane_test, "changes length"),
         (a_string_depends_on_the_lane, "mode depends on the path"),
         (none_depends_on_the_lane, "found depends on the path"),
+        (a_plain_function_tests_for_none, "depends on the path.*is_missing could test it"),
+        (a_plain_method_tests_for_none, "value depends on the path"),
+        (a_property_tests_for_none, "value depends on the path.*is_empty could test it"),
         (an_iterator_advances_under_a_lane_test, "changes the list_iterator object"),
         (an_object_chosen_on_an_earlier_trip_is_changed, "chooses between .* objects"),
         (an_iterator_advances_in_a_kept_loop, "changes the cycle object"),
@@ -157,6 +200,58 @@ def test_refusals_point_at_the_users_line(function, message):
     with pytest.raises(gs.CompileError, match=message) as caught:
         elementwise(function, np.int32, X)
     assert line_of(caught.value).endswith("# here")
+
+
+@gs.device
+def has_no_second(first, second):
+    return second is None
+
+
+def test_a_plain_function_may_test_what_did_merge():
+    def labelled(x):
+        best = Best()
+        if x > 0:
+            best.label = "positive"
+        return best.is_empty()
+
+    def first_of_a_loop(x):
+        best, firsts = None, 0
+        for i in gs.loop(5):
+            firsts += is_missing(best)
+            best = x + i
+        return firsts
+
+    def left_to_device_code(x):
+        stale = x if x > 0 else None
+        return has_no_second(stale, None)
+
+    for function in (labelled, first_of_a_loop, left_to_device_code):
+        assert (elementwise(function, np.int32, X) == 1).all()
+
+
+def counting(dtype, trips, replaced):
+    def count(x):
+        n = 0
+        for i in gs.loop(trips):
+            n += 1
+            if i == 3 and x >= replaced:
+                n = np.abs(x).astype(dtype)
+        return n
+
+    return count
+
+
+@pytest.mark.parametrize(("dtype", "lost"), [(np.int8, 128), (np.uint8, 256), (np.float16, 2049)])
+def test_a_python_counter_is_not_narrowed_by_a_branch_that_it_never_took(dtype, lost):
+    with pytest.raises(gs.KernelError, match=f"overflow: .* this gives {lost} on a Python number"):
+        elementwise(counting(dtype, 3000, 49), np.float32, X)
+    short = elementwise(counting(dtype, 50, 40), np.float32, X)
+    assert (short == np.where(X >= 40, X + 46, 50)).all()
+
+
+def test_a_counter_wraps_once_it_has_taken_a_type():
+    wrapped = elementwise(counting(np.int8, 300, -100), np.int32, X)
+    assert (wrapped == (abs(X) + 296).astype(np.int8)).all()
 
 
 def test_an_assertion_that_no_thread_can_pass_is_refused_while_tracing():
@@ -212,6 +307,9 @@ def overflowing(x):
         (lambda x: (1, 2)[max(x, 0)], "out-of-bounds", "no item 2 in this tuple", 22),
         (indexing_a_list, "out-of-bounds", "list index out of range", 27),
         (overflowing, "overflow", "2800000000 does not fit int32", 28),
+        (lambda x: int(x * 2.0**26), "overflow", "no Python integer of 32 bits", 52),
+        (lambda x: round(x / x), "overflow", "the float nan", 20),
+        (lambda x: (x.astype(np.uint32) if x > -20 else 0) - 1 > 0, "overflow", "gives -1", 0),
     ],
 )
 def test_faults_name_the_thread(function, kind, message, thread):
