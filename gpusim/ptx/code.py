@@ -34,7 +34,8 @@ class Code:
         self.variables: dict[Variable, None] = {}  # all that it names, in order
         self.parameter_bytes = self.frame_bytes = 0
         self.first_line: Frame | None = None  # of its source
-        self.carry, self.timer = self.register(I32, starts_zero=True), self.register(I64, "", True)
+        self.carry = self.register(BOOL, starts_zero=True)
+        self.timer = self.register(I64, starts_zero=True)
 
     @cached_property
     def has_arrivals(self) -> bool:

@@ -156,6 +156,13 @@ WORDS = {
     "sub.cc.u32 %r0, %r1, %r2; subc.cc.u32 %r0, %r3, %r1; subc.u32 %r0, 0, 0;": (
         lambda a, b, c: -(c - a - (a < b) < 0)
     ),
+    "sub.cc.u32 %r0, %r1, %r2; addc.u32 %r0, 0, 0;": lambda a, b: a >= b,
+    "vabsdiff4.u32.u32.u32": lambda a, b, c: sum(
+        abs((a >> at & 255) - (b >> at & 255)) << at for at in (0, 8, 16, 24)
+    ),
+    "vabsdiff2.u32.u32.u32.add": lambda a, b, c: (
+        c + abs((a >> 16) - (b >> 16)) + abs(a % 65536 - b % 65536)
+    ),
     "mad.lo.cc.u32 %r0, %r1, %r2, %r3; madc.hi.u32 %r0, %r1, %r2, 0;": lambda a, b, c: (
         a * b + c >> 32
     ),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 from gpusim.ir import types
 from gpusim.ir.build import working_type
 from gpusim.ir.nodes import Value
@@ -33,18 +35,24 @@ def clamp(e: Emitter, value: Value, dtype: DType) -> Value:
 
 
 def _sum(e: Emitter, op: str, a: Value, b: Value, dtype: DType) -> None:
-    """Write `a + b` or `a - b`, with the carry and saturation that the modifiers ask for."""
+    """Write `a + b` or `a - b`, with the carry and saturation that the modifiers ask for.
+
+    A subtraction adds the complement, so its carry is set where it does not borrow. NVIDIA's own
+    128-bit division reads it so, with `addc`.
+    """
     if dtype == I32 and e.take("sat"):
         e.result(clamp(e, e.op(op, e.convert(a, I64), e.convert(b, I64)), I32))
         return
     totals = [a, e.op(op, a, b)]
     if e.statement.name.endswith("c"):
-        totals.append(e.op(op, totals[1], e.convert(e.held(e.code.carry), a.dtype)))
+        carry = e.held(e.code.carry)
+        extra = e.convert(carry if op == "add" else e.negate(carry), a.dtype)
+        totals.append(e.op(op, totals[1], extra))
     if e.take("cc"):
         steps = [unsigned(e, each) for each in (totals[::-1] if op == "add" else totals)]
         wrapped = e.op("lt", steps[0], steps[1])
         wrapped = e.op("or", wrapped, e.op("lt", steps[1], steps[2])) if steps[2:] else wrapped
-        e.write(e.code.carry, e.convert(wrapped, I32))
+        e.write(e.code.carry, wrapped if op == "add" else e.negate(wrapped))
     if a in e.parameter_offsets and op == "add" and b.bounds[0] == b.bounds[1]:
         e.parameter_offsets[totals[1]] = e.parameter_offsets[a] + b.bounds[0]
     e.result(e.convert(totals[-1], dtype))
@@ -118,11 +126,28 @@ def _unary(e: Emitter) -> None:
     e.result(e.convert(e.op(e.statement.name, widened(e, *e.sources(dtype))), dtype))
 
 
+def _distance(e: Emitter, a: Value, b: Value) -> Value:
+    return e.op("sub", e.op("max", a, b), e.op("min", a, b))
+
+
 @instruction("sad")
 def _absolute_difference(e: Emitter) -> None:
     dtype = e.dtype(*INTEGERS)
     a, b, c = (widened(e, value) for value in e.sources(dtype, dtype, dtype))
-    e.result(e.convert(e.op("add", e.op("sub", e.op("max", a, b), e.op("min", a, b)), c), dtype))
+    e.result(e.convert(e.op("add", _distance(e, a, b), c), dtype))
+
+
+@instruction("vabsdiff2", "vabsdiff4")
+def _packed_differences(e: Emitter) -> None:
+    """The only video instructions that CUDA's SIMD intrinsics, such as `__vsadu4`, still use."""
+    e.need("u32"), e.need("u32"), e.need("u32")
+    part, (a, b, total) = types.UNSIGNED[4 // int(e.statement.name[-1])], e.sources(U32, U32, U32)
+    pairs = zip(e.regroup([a], part), e.regroup([b], part), strict=True)
+    distances = [_distance(e, e.convert(x, U32), e.convert(y, U32)) for x, y in pairs]
+    if e.take("add"):
+        e.result(reduce(lambda x, y: e.op("add", x, y), distances, total))
+    else:
+        e.result(e.regroup([e.convert(each, part) for each in distances], U32)[0])
 
 
 @instruction("dp4a", "dp2a")
