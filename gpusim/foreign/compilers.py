@@ -68,15 +68,8 @@ def _with_nvcc(request: Request) -> str:
         unit.write_bytes(
             os.fsencode(f'{request.macros}#include "{request.source}"\n{"".join(uses)}')
         )
-        command = [
-            nvcc,
-            "-ptx",
-            "--expt-relaxed-constexpr",
-            *request.flags,
-            str(unit),
-            "-o",
-            str(output),
-        ]
+        flags = ["-ptx", "--expt-relaxed-constexpr", *request.flags]
+        command = [nvcc, *flags, str(unit), "-o", str(output)]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode or not output.exists():
             raise request.failure("nvcc", done.stderr + done.stdout)
@@ -90,7 +83,7 @@ def _with_nvrtc(request: Request) -> str:
         raise CompileError(f"compiling CUDA C++ needs nvcc or NVRTC, but {error.args[0]}") from None
 
     text = f'{request.macros}#line 1 "{request.source.as_posix()}"\n{request.text}\n'
-    flags = [f"-I{request.source.parent}", *request.flags, "-default-device"]
+    flags = [f"-I{request.source.parent}", *request.flags, "-default-device", "-device-int128"]
     ptx, log = toolkit.compile_cuda(text, flags, request.instantiate)
     if ptx is None:
         raise request.failure("NVRTC", log)

@@ -10,21 +10,23 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusim.driver import memory
 from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job
 from gpusim.errors import LaunchError
-from gpusim.foreign import packing, signatures
+from gpusim.foreign import packing, shared_arrays, signatures
 from gpusim.foreign.packing import Fields
 from gpusim.ir.nodes import Function
 from gpusim.ir.types import U8, U32
 from gpusim.launch import arguments
 from gpusim.launch.kernel import Invocation, Kernel, Launcher, lowered
-from gpusim.layout import Layout
+from gpusim.layout import Layout, row_major
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
 from gpusim.ptx.regions import ArrayArgument, Shape
 from gpusim.ptx.translate import Entry, Translated
+from gpusim.trace.trace import host_key
 
 
 class ForeignKernel(Kernel):
@@ -54,14 +56,10 @@ class ForeignKernel(Kernel):
         return super().__getitem__(shape)
 
 
-def _row_major(shape: tuple[int, ...]) -> Layout:
-    return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
-
-
 def _tensors(translated: Translated, frame_bytes: int) -> tuple[BlockTensor, ...]:
     tensors = [
         BlockTensor(
-            each.name, "shared", each.start.bounds[0], each.dtype or U8, _row_major(each.shape)
+            each.name, "shared", each.start.bounds[0], each.dtype or U8, row_major(each.shape)
         )
         for each in translated.regions
         if each.space == "shared" and all(each.shape)
@@ -72,11 +70,20 @@ def _tensors(translated: Translated, frame_bytes: int) -> tuple[BlockTensor, ...
     return tuple(tensors)
 
 
+def _distinct_arrays(fields: Fields) -> dict[ArrayArgument, NDArray[Any]]:
+    """An array that is given twice is one pointer, so that the two compare equal."""
+    found: dict[Any, tuple[str, NDArray[Any], list[int]]] = {}
+    for offset, name, array in fields.arrays:
+        key = host_key(array), array.flags.writeable
+        found.setdefault(key, (name, array, []))[2].append(offset // 8)
+    return {ArrayArgument(name, tuple(words)): array for name, array, words in found.values()}
+
+
 class PtxKernel(ForeignKernel):
     def __init__(self, entry: Entry) -> None:
         self.entry, self.name, self.file = entry, entry.name, entry.source.file
         self.formals = signatures.formals(entry)
-        signatures.describe_shared_arrays(entry)
+        shared_arrays.describe(entry)
         self.compiled = functools.lru_cache(maxsize=16)(self._compile)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -128,36 +135,29 @@ class PtxKernel(ForeignKernel):
             )
         return operator.index(dynamic)
 
-    def job(self, parts: list[Fields], call: Invocation) -> tuple[Job, Function]:
-        """`parts` has the bytes of each parameter."""
-        machine, block, fields = call.machine, call.block, Fields()
-        dynamic = self._check_limits(call.keywords.get("shared_bytes", 0), machine, block)
+    def _laid_out(self, parts: list[Fields]) -> tuple[Fields, list[tuple[Any, slice]]]:
+        """The parameters, and after them the pointers of any tables, with the words of each."""
+        fields, tables = Fields(), []
         for formal, part in zip(self.formals, parts, strict=True):
             fields.put(formal.offset, part)
-        words = np.frombuffer(
-            fields.data.ljust(self.entry.code.parameter_bytes, b"\0"), np.uint64
-        ).copy()
-        # An array that is given twice is one pointer, so that the two compare equal.
-        distinct: dict[Any, list[tuple[int, str, Any]]] = {}
-        for offset, name, array in fields.arrays:
-            key = (
-                array.ctypes.data,
-                array.shape,
-                array.strides,
-                array.dtype,
-                array.flags.writeable,
-            )
-            distinct.setdefault(key, []).append((offset // 8, name, array))
-        given = [
-            ArrayArgument(uses[0][1], tuple(use[0] for use in uses)) for uses in distinct.values()
-        ]
-        variables = self.entry.variables
-        translated, program, tensors = self.compiled(Shape(block, dynamic, tuple(given), variables))
+        fields.put(self.entry.code.parameter_bytes, Fields())
+        for table, pointers in fields.tables:
+            first = len(fields.data) // 8
+            tables.append((table, slice(first, first + len(table))))
+            for each in pointers:
+                fields.put(len(fields.data), each)
+        return fields, tables
+
+    def job(self, parts: list[Fields], call: Invocation) -> tuple[Job, Function]:
+        """`parts` has the bytes of each parameter."""
+        machine, block, variables = call.machine, call.block, self.entry.variables
+        dynamic = self._check_limits(call.keywords.get("shared_bytes", 0), machine, block)
+        fields, tables = self._laid_out(parts)
+        words, given = np.frombuffer(fields.data, np.uint64).copy(), _distinct_arrays(fields)
+        shape = Shape(block, dynamic, tuple(given), variables, len(words))
+        translated, program, tensors = self.compiled(shape)
         machine.occupancy(math.prod(block), 0, program.shared_bytes)
-        hosts: list[Any] = [
-            *(each.data for each in variables),
-            *(uses[0][2] for uses in distinct.values()),
-        ]
+        hosts: list[Any] = [*(each.data for each in variables), *given.values()]
         hosts += [words] * translated.takes_parameters
         arrays = [
             GlobalArray(r.name, host, r.parameter, r.number in translated.written, r.number)
@@ -168,9 +168,11 @@ class PtxKernel(ForeignKernel):
                 raise LaunchError(
                     f"{self.name} may write to {each.name}, which is read-only; pass a copy"
                 )
-        if translated.takes_parameters:
+        if translated.takes_parameters or tables:
             places = memory.place(hosts, [each.name for each in arrays])[len(variables) :]
             for argument, place in zip(given, places, strict=False):
                 words[list(argument.words)] = place.first
+            for table, own in tables:
+                table[:] = words[own]
         bits = words.tolist() + [0] * (len(variables) + 1)
         return call.job(self.name, program, bits, arrays, tensors), translated.function

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,14 @@ class Fields:
     data: bytes = b""
     alignment: int = 1
     arrays: list[tuple[int, str, NDArray[Any]]] = dataclasses.field(default_factory=list)
+    # Those of `arrays` that are tables of pointers, each with the pointers that belong in it.
+    tables: list[tuple[NDArray[np.uint64], list[Fields]]] = dataclasses.field(default_factory=list)
 
     def put(self, offset: int, part: Fields) -> None:
         self.data = self.data.ljust(offset, b"\0") + part.data
         self.alignment = max(self.alignment, part.alignment)
         self.arrays += [(offset + at, name, array) for at, name, array in part.arrays]
+        self.tables += part.tables
 
 
 def bytes_of(name: str, array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -136,19 +140,36 @@ def _scalar_type(formal: Formal, value: Any) -> DType | None:
     return np.dtype(f"f{declared.size}") if is_real and is_untyped else declared.dtype
 
 
+def _table(formal: Formal, rows: Sequence[Any]) -> Fields:
+    """For a pointer to pointers. The launch fills in their addresses."""
+    row_type, table = formal.cpp_type[:-1].strip(), np.zeros(len(rows), np.uint64)
+    pointers = [
+        argument(dataclasses.replace(formal, name=f"{formal.name}[{i}]", cpp_type=row_type), row)
+        for i, row in enumerate(rows)
+    ]
+    return dataclasses.replace(pointer(formal.name, table), tables=[(table, pointers)])
+
+
 def argument(formal: Formal, value: Any) -> Fields:
     name, declared = formal.name, formal.declared
     value = as_array(name, value)
     if isinstance(value, np.ndarray):
         if declared.size != 8 or declared.dtype in FLOATS or formal.number is not None:
             raise LaunchError(f"{name} is an array, but that parameter is not a pointer")
-        if wanted := formal.mistakes(value.dtype):
+        if wanted := formal.expected_instead_of(value.dtype):
+            spelt = f"{'ml_dtypes' if wanted == types.BF16 else 'np'}.{wanted}"
             raise LaunchError(
                 f"{name} holds {value.dtype}, and the kernel takes {formal.cpp_type}; convert it "
-                f"with .astype(np.{wanted}), or reinterpret it with .view(np.{wanted})"
+                f"with .astype({spelt}), or reinterpret it with .view({spelt})"
             )
+    elif formal.cpp_type.count("*") == 2 and isinstance(value, list | tuple):
+        return _table(formal, value)
     elif formal.is_pointer and not (value is None or (isinstance(value, int) and not value)):
-        raise LaunchError(f"{name} is a pointer, so it takes an array or None, not {value!r}")
+        raise LaunchError(
+            f"{name} is a pointer, so it takes an array or None, not {reprlib.repr(value)}"
+        )
+    elif formal.component == types.F32 and isinstance(value, list | tuple):
+        value = [float(each) if type(each) is int else each for each in value]
     elif (dtype := _scalar_type(formal, value)) is not None:
         return _number(name, value, dtype, whole_only=formal.number is not None)
     fields = _field(name, value)

@@ -1,13 +1,10 @@
-"""What a kernel's symbol and source tell about its parameters and shared arrays."""
+"""What a kernel's symbol and source tell about its parameters."""
 
 from __future__ import annotations
 
 import linecache
-import math
 import re
 from dataclasses import dataclass
-
-import numpy as np
 
 from gpusim.ir import types
 from gpusim.ir.types import DType
@@ -15,11 +12,11 @@ from gpusim.ptx import names
 from gpusim.ptx.symbols import Variable
 from gpusim.ptx.translate import Entry
 
-_LINES_READ = 60
+_LONGEST_HEADING = 6000  # characters
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _DECLARATOR = re.compile(r"(.*[\s*&])(\w+)\s*(\[.*\])?", re.DOTALL)
 _QUALIFIERS = re.compile(r"\b(const|volatile|__restrict__|__restrict|__grid_constant__|std::)\b")
-_NUMBERS: dict[str, DType] = {
+NUMBERS: dict[str, DType] = {
     "float": types.F32,
     "double": types.F64,
     "__half": types.F16,
@@ -29,11 +26,12 @@ _NUMBERS: dict[str, DType] = {
     "unsigned": types.U32,
     "unsigned int": types.U32,
     "size_t": types.U64,
+    "nv_bfloat16": types.BF16,
     **dict.fromkeys(("long", "long long"), types.I64),
     **dict.fromkeys(("unsigned long", "unsigned long long"), types.U64),
     **{f"{dtype.name}_t": dtype for dtype in types.INTEGERS},
 }
-_VECTORS = {f"{name}{count}": _NUMBERS[name] for name in ("float", "int") for count in (2, 3, 4)}
+_VECTORS = {f"{name}{n}": NUMBERS[name] for name in ("float", "int") for n in (2, 3, 4)}
 
 
 @dataclass(frozen=True)
@@ -50,24 +48,43 @@ class Formal:
     @property
     def number(self) -> DType | None:
         """Its type, if that is known and is a number."""
-        return _NUMBERS.get(self.cpp_type)
+        return NUMBERS.get(self.cpp_type)
 
-    def mistakes(self, dtype: DType) -> DType | None:
-        """The type that it points to, if this is NumPy's default in its place or the reverse."""
-        wanted = (_NUMBERS | _VECTORS).get(self.cpp_type[:-1].strip()) if self.is_pointer else None
-        is_number = np.issubdtype(dtype, np.integer) or np.issubdtype(dtype, np.floating)
-        return (
-            wanted if wanted and is_number and {wanted.itemsize, dtype.itemsize} == {4, 8} else None
-        )
+    @property
+    def component(self) -> DType | None:
+        """The type of its members, if it is a vector such as `float4`."""
+        return _VECTORS.get(self.cpp_type)
+
+    def expected_instead_of(self, dtype: DType) -> DType | None:
+        """The type that it points to, if an array of `dtype` can only be a slip.
+
+        That is NumPy's default in place of a 4-byte type or the reverse, or another float in place
+        of a 2-byte one. Other bits may be meant to be read anew.
+        """
+        wanted = (NUMBERS | _VECTORS).get(self.cpp_type[:-1].strip()) if self.is_pointer else None
+        if wanted is None or dtype not in types.ALL or dtype == wanted:
+            return None
+        is_other_float = wanted in types.HALVES and dtype in types.FLOATS
+        return wanted if is_other_float or {wanted.itemsize, dtype.itemsize} == {4, 8} else None
+
+
+def source_around(entry: Entry) -> tuple[str, str]:
+    """The kernel's file without its comments: up to the kernel's first line, and from there on."""
+    file, first, _ = entry.source
+    lines = linecache.getlines(file)
+    before, after = (
+        _COMMENT.sub(" ", "".join(x)) for x in (lines[: first - 1], lines[first - 1 :])
+    )
+    return before, after
 
 
 def _in_source(entry: Entry) -> list[tuple[str, str]]:
     """The type and the name of each parameter, where the line information leads to them."""
-    file, first, _ = entry.source
-    text = "".join(linecache.getline(file, first + line) for line in range(_LINES_READ))
+    if entry.source is entry.origin:
+        return []
     name = re.escape(names.plain(entry.routine.name))
-    found = re.search(rf"\b{name}\s*\((.*)", _COMMENT.sub(" ", text), re.DOTALL)
-    if not found or entry.source is entry.origin:
+    heading = source_around(entry)[1][:_LONGEST_HEADING]
+    if not (found := re.search(rf"\b{name}\s*\((.*)", heading, re.DOTALL)):
         return []
     listed = names.split_outside_brackets(found[1], ")")[0]
     parts = (part.partition("=")[0].strip() for part in names.split_outside_brackets(listed, ","))
@@ -91,32 +108,3 @@ def formals(entry: Entry) -> list[Formal]:
             zip(declared, written, mangled, strict=True)
         )
     ]
-
-
-def _extent(expression: str, text: str) -> int:
-    """A sum of products of numbers and of constants that are defined as numbers; or else 0."""
-
-    def factor(word: str) -> int:
-        definition = rf"\b{re.escape(word)}(?:[ \t]+|\s*=\s*)(\d{{1,9}})\s*[;,\n]"
-        found = re.fullmatch(r"([0-9]{1,9})", word) or re.search(definition, text, re.ASCII)
-        return int(found[1]) if found else 0
-
-    terms = [
-        math.prod(factor(word.strip()) for word in t.split("*")) for t in expression.split("+")
-    ]
-    return sum(terms) if all(terms) else 0
-
-
-def describe_shared_arrays(entry: Entry) -> None:
-    """PTX declares them as bytes. A declaration in the source counts if its size agrees."""
-    arrays = [v for v in entry.code.variables if v.space == "shared" and v.type_name == "b8"]
-    text = _COMMENT.sub(" ", "".join(linecache.getlines(entry.source.file))) if arrays else ""
-    for array in arrays:
-        pattern = rf"__shared__([^;]*?)\b{re.escape(array.name)}\s*((?:\[[^\];]+\]\s*)+)"
-        for before, brackets in re.findall(pattern, text):
-            extents = tuple(_extent(each, text) for each in re.findall(r"\[(.*?)\]", brackets))
-            known = [_NUMBERS[word] for word in before.split() if word in _NUMBERS]
-            dtype = known[0] if known else None
-            itemsize = dtype.itemsize if dtype else array.alignment
-            if math.prod(extents) * itemsize == array.size and not array.extents:
-                array.extents, array.element = extents, dtype

@@ -27,6 +27,7 @@ class Shape:
     dynamic_bytes: int
     arrays: tuple[ArrayArgument, ...]
     variables: tuple[Variable, ...]  # the module's global and constant ones
+    words: int = 0  # of the parameters, where the pointers of tables follow the kernel's own
 
 
 @dataclass(eq=False)
@@ -59,7 +60,7 @@ class Regions:
     module's variables; then that of a copy of the kernel's, for when it takes their address."""
 
     def __init__(self, shape: Shape, named: Iterable[Variable], parameter_bytes: int) -> None:
-        self.threads, words = math.prod(shape.block), parameter_bytes // 8
+        self.threads, words = math.prod(shape.block), max(parameter_bytes // 8, shape.words)
         self.parameters = [Parameter(U64, i) for i in range(words + len(shape.variables) + 1)]
         self.words = self.parameters[:words]
         self.all: list[Region] = []

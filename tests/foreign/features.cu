@@ -180,3 +180,24 @@ __global__ void columns(float* y) {
     __syncwarp();
     y[ID] = tile[32 * (31 - threadIdx.x)];
 }
+
+__global__ void wide_division(const unsigned long long* x, unsigned long long* y) {
+    unsigned __int128 product = (unsigned __int128)x[2 * ID] * x[2 * ID];
+    y[2 * ID] = product / x[2 * ID + 1];
+    y[2 * ID + 1] = product % x[2 * ID + 1];
+}
+
+__global__ void batched(const float* const* x, float** y, float2 line) {
+    if (x[blockIdx.x]) y[blockIdx.x][threadIdx.x] = line.x * x[blockIdx.x][threadIdx.x] + line.y;
+}
+
+constexpr int LANES = 1 << 5;
+template <typename T, int Rows>
+__global__ void shaped(T* y) {
+    constexpr int half = LANES / 2;
+    __shared__ T padded[Rows][half + 1], tile[sizeof(T)][(Rows - 1) * 2u];
+    padded[ID][1] = tile[1][ID] = y[ID];
+    __syncthreads();
+    y[ID] = padded[ID ^ 1][1] + tile[1][ID ^ 1];
+}
+template __global__ void shaped<float, 3>(float*);

@@ -80,6 +80,30 @@ def test_a_parameter_that_is_reached_through_its_address(module):
     assert (even.tolist(), odd.tolist()) == ([5, 7], [6, 8])
 
 
+def test_a_pointer_to_pointers_takes_a_list_of_arrays(module):
+    x, y = np.arange(4, dtype=np.float32), np.zeros((3, 4), np.float32)
+    module["batched"][3, 4]([x, None, -x], list(y), (2, 1))
+    assert y.tolist() == [[1, 3, 5, 7], [0] * 4, [1, -1, -3, -5]]
+    with pytest.raises(gs.KernelError, match=r"out-of-bounds: .* x\[1\]\[3\]"):
+        module["batched"][2, 4]([x, x[:3].copy()], list(y), (2, 1))
+    with pytest.raises(gs.LaunchError, match=r"x\[0\] holds float64"):
+        module["batched"][1, 4]([np.zeros(4)], list(y), (2, 1))
+
+
+def test_division_of_128_bits(module):
+    x = np.random.default_rng(0).integers(1, 2**64, (64, 2), np.uint64)
+    x[:, 1] = x[:, 1] >> np.arange(64, dtype=np.uint64) | 1
+    y = np.zeros_like(x)
+    module["wide_division"][1, 64](x, y, timing=False)
+    assert y.tolist() == [[a * a // b % 2**64, a * a % b] for a, b in x.tolist()]
+
+
+def test_shared_arrays_have_the_shapes_that_templates_and_constants_give_them(module):
+    trace = module["shaped"][1, 2](np.float32([5, 7]), record=True).trace
+    assert [trace.buffer(name).shape for name in ("padded", "tile")] == [(3, 17), (4, 4)]
+    assert trace.last_writer("padded", (1, 1)).value == 7
+
+
 def test_constant_and_device_variables(module):
     y = np.arange(4, dtype=np.float32)
     module["polynomial"][1, 4](y)
@@ -144,6 +168,8 @@ def test_half_precision(module):
     module["halves"][1, 8](x, y)
     assert (x == expected).all()
     assert y[0] == 6
+    with pytest.raises(gs.LaunchError, match=r"y holds float16.*astype\(ml_dtypes.bfloat16\)"):
+        module["halves"][1, 8](x, y.astype(np.float16))
 
 
 def test_cooperative_groups_wait_for_the_whole_grid(module):

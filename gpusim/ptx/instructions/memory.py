@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpusim.ir import ops
 from gpusim.ir.build import defined_by
@@ -15,16 +16,8 @@ from gpusim.ptx.pointers import GENERIC_BASES, Request, is_in_window
 from gpusim.ptx.statements import Address, Operand, Pointer, Register, Slot
 from gpusim.ptx.symbols import TYPES, VECTORS
 
-_SPACES = (
-    "global",
-    "shared",
-    "shared::cta",
-    "local",
-    "const",
-    "param",
-    "param::entry",
-    "param::func",
-)
+_PARAMETER_SPACES = ("param", "param::entry", "param::func")
+_SPACES = ("global", "shared", "shared::cta", "local", "const", *_PARAMETER_SPACES)
 _BLOCK_SCOPES = ("cta", "cluster")  # without clusters, each block is one
 _SCOPES = (*_BLOCK_SCOPES, "gpu", "sys")
 _CACHING = ("ca", "cg", "cs", "lu", "cv", "wb", "wt")
@@ -290,6 +283,7 @@ def _system_call(e: Emitter) -> None:
     if len(args) != 2:
         raise e.refuse("takes two pointers first")
     pointers = (e.regroup([e.held(word) for word in slot.words], I64)[0] for slot in args)
-    e.emit(e.modifiers.pop(), tuple(pointers), detail=e.statement)
+    function = e.modifiers.pop()
+    e.emit(function, tuple(pointers), detail=replace(e.statement, opcode=f"a call of {function}"))
     for word in result.words if isinstance(result, Slot) else ():
         e.write(word, constant(U32, 0))
