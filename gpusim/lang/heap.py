@@ -62,7 +62,11 @@ Snapshot = dict[Hashable, Contents]
 def is_foreign(owner: Any) -> bool:
     """Whether a class, function or module is a library's, and so holds none of a kernel's state."""
     name = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
-    top = (name or "").partition(".")[0]
+    return is_foreign_module(name or "")
+
+
+def is_foreign_module(name: str) -> bool:
+    top = name.partition(".")[0]
     return top in _FOREIGN and not _is_users_file(name) and not name.startswith(_HAVE_KERNELS)
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -34,6 +33,19 @@ else:
             return cls
 
 
+class Given(NamedTuple):
+    """One argument of a launch. `*args` and `**keywords` give one for each of their items."""
+
+    name: str
+    value: Any
+    is_constant: bool
+    by_keyword: bool
+
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.value, np.ndarray) and not self.is_constant
+
+
 @dataclass
 class Traced:
     function: Function
@@ -45,8 +57,7 @@ class Traced:
 
 def trace(
     code: DeviceCode,
-    arguments: inspect.BoundArguments,
-    constants: frozenset[str],
+    arguments: list[Given],
     machine: Machine,
     grid: Dim3,
     block: Dim3,
@@ -58,7 +69,7 @@ def trace(
         token = ACTIVE.set(tracer)
         try:
             with outside.TRACING, np.errstate(all="ignore"):
-                _run(tracer, code, arguments, constants)
+                _run(tracer, code, arguments)
             break
         except NeedsMemory as need:
             in_memory.update(need.sites)
@@ -82,8 +93,9 @@ def trace(
     return Traced(function, tracer.parameter_bits, tracer.buffers, arrays, tracer)
 
 
-def _as_kernel_value(tracer: Tracer, name: str, value: Any, is_constant: bool) -> Any:
-    if isinstance(value, np.ndarray) and not is_constant:
+def _as_kernel_value(tracer: Tracer, given: Given) -> Any:
+    name, value, is_constant, _ = given
+    if given.is_tensor:
         read_only = "" if value.flags.writeable else "a read-only array; pass a writable copy"
         return allocation.from_array(value, name, read_only)
     if is_constant:
@@ -93,23 +105,11 @@ def _as_kernel_value(tracer: Tracer, name: str, value: Any, is_constant: bool) -
     return Argument(value) if type(value) in (bool, int, float) else hooks.lift(value)
 
 
-def _run(
-    tracer: Tracer, code: DeviceCode, arguments: inspect.BoundArguments, constants: frozenset[str]
-) -> None:
-    function, bound = code.form_for(tracer), arguments.signature.bind_partial()
-    for name, value in arguments.arguments.items():
-        kind, is_constant = arguments.signature.parameters[name].kind, name in constants
-        if kind is inspect.Parameter.VAR_POSITIONAL:
-            value = [
-                _as_kernel_value(tracer, f"{name}[{i}]", v, is_constant)
-                for i, v in enumerate(value)
-            ]
-        elif kind is inspect.Parameter.VAR_KEYWORD:
-            value = {key: _as_kernel_value(tracer, key, v, is_constant) for key, v in value.items()}
-        else:
-            value = _as_kernel_value(tracer, name, value, is_constant)
-        bound.arguments[name] = value
-    args, options = bound.args, bound.kwargs
+def _run(tracer: Tracer, code: DeviceCode, arguments: list[Given]) -> None:
+    function = code.form_for(tracer)
+    values = [(each, _as_kernel_value(tracer, each)) for each in arguments]
+    args = [value for each, value in values if not each.by_keyword]
+    options = {each.name: value for each, value in values if each.by_keyword}
     tracer.stacks.root = sys._getframe()
     root = Call([function], list(function.__code__.co_consts))
     with (

@@ -13,6 +13,7 @@ from gpusim.driver.job import Dim3
 from gpusim.errors import LaunchError
 from gpusim.ir import types
 from gpusim.lang.allocation import array_fault
+from gpusim.lang.trace import Given
 from gpusim.machines import Machine
 
 _MOST_BLOCKS = 1 << 32
@@ -94,16 +95,15 @@ def match(
     return bound
 
 
-def bind(
-    name: str, signature: inspect.Signature, args: tuple[Any, ...], keywords: dict[str, Any]
-) -> inspect.BoundArguments:
-    bound = match(name, signature, args, keywords)
-    for key, value in bound.arguments.items():
-        kind = signature.parameters[key].kind
+def flatten(bound: inspect.BoundArguments, constants: frozenset[str]) -> list[Given]:
+    """The arguments, checked, in the order of the parameters."""
+    flat = []
+    for name, value in bound.arguments.items():
+        kind, items = bound.signature.parameters[name].kind, {name: value}
         if kind is inspect.Parameter.VAR_POSITIONAL:
-            bound.arguments[key] = [_checked(f"{key}[{i}]", item) for i, item in enumerate(value)]
+            items = {f"{name}[{index}]": item for index, item in enumerate(value)}
         elif kind is inspect.Parameter.VAR_KEYWORD:
-            bound.arguments[key] = {inner: _checked(inner, item) for inner, item in value.items()}
-        else:
-            bound.arguments[key] = _checked(key, value)
-    return bound
+            items = value
+        role = (name in constants, kind >= inspect.Parameter.KEYWORD_ONLY)
+        flat += [Given(key, _checked(key, item), *role) for key, item in items.items()]
+    return flat

@@ -1,4 +1,4 @@
-"""Remembering static layout work, since every launch traces its kernel again."""
+"""Remembering static layout work, which each tracing repeats."""
 
 from __future__ import annotations
 
