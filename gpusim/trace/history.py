@@ -7,7 +7,8 @@ line among the instructions.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -235,11 +236,24 @@ class History(Lazy[ThreadStep]):
         number = self.stops.positions.searchsorted(self.rows.searchsorted(row), "right") - 1
         return Stop(self, max(int(number), 0))
 
+    def variables_at(self, numbers: Indices, names: Collection[str]) -> list[dict[str, Any]]:
+        """For each of these stops, those of `names` that its function has."""
+        found: list[dict[str, Any]] = [{} for _ in range(len(numbers))]
+        if self.replay is None:
+            return found
+        header, rows = self.trace.header, self.stops.rows[numbers]
+        watches = self.trace.watches(self.block, self.warp)
+        for pc, places in grouped(self.replay.rows["pc"][rows]).items():
+            scope = header.forms[header.notes[pc].second]
+            for name, form in zip(scope.names, scope.parts, strict=True):
+                if name in names:
+                    values = watches.along(form, self.lane, rows[places])
+                    for place, value in zip(places.tolist(), values, strict=True):
+                        found[place][name] = value
+        return found
+
     def values(self, name: str) -> list[Any]:
         """The values that a variable took, in order, leaving out repeats."""
-        found: list[Any] = []
-        for stop in self.stops:
-            scope = stop.scope()
-            if scope and name in scope and repr([scope[name]]) != repr(found[-1:]):
-                found.append(scope[name])
-        return found
+        scopes = self.variables_at(np.arange(len(self.stops)), [name])
+        taken = (scope[name] for scope in scopes if scope)
+        return [next(repeats) for _, repeats in itertools.groupby(taken, repr)]

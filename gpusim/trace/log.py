@@ -16,6 +16,8 @@ MOST_BYTES = 1 << 30
 Indices = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+NO_ROWS: Indices = np.zeros(0, np.int64)
+
 ROW = np.dtype([("mask", "u8"), ("block", "u4"), ("warp", "u4"), ("pc", "u4"), ("start", "u4")])
 """One warp's instruction. `start` is the first of its lines in `words`."""
 

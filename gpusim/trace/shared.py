@@ -29,6 +29,7 @@ class SharedMemory:
         size = max((b.end - START for b in header.buffers if b.space == "shared"), default=0)
         self._snapshots: list[Image] = [np.full(round_up(size, 16), UNWRITTEN, np.int16)]
         self._interval = max(_LEAST_INTERVAL, len(stores) // _MOST_SNAPSHOTS)
+        self._latest = 0, self._snapshots[0]  # the last image made, and how many stores it has
 
     def _after(self, image: Image, stores: Indices) -> Image:
         image, parts = image.copy(), []
@@ -51,8 +52,13 @@ class SharedMemory:
             start = (len(self._snapshots) - 1) * interval
             stores = self._stores[start : start + interval]
             self._snapshots.append(self._after(self._snapshots[-1], stores))
-        stores = self._stores[count - count % interval : count]
-        return self._after(self._snapshots[count // interval], stores)
+        done, image = self._latest
+        if not count - count % interval <= done <= count:
+            done, image = count - count % interval, self._snapshots[count // interval]
+        if done < count:
+            image = self._after(image, self._stores[done:count])
+        self._latest = count, image
+        return image
 
     def tensor(self, buffer: Buffer, before: int) -> Any:
         """Its elements, masked where nothing has written them."""

@@ -14,12 +14,10 @@ from gpusim.errors import TraceError
 from gpusim.trace.accesses import Accesses, batches, name_lanes
 from gpusim.trace.header import LANE_OPS, Buffer, Header, Op, linear
 from gpusim.trace.history import History, Lazy
-from gpusim.trace.log import Indices, Log, grouped
+from gpusim.trace.log import NO_ROWS, Indices, Log, grouped
 from gpusim.trace.shared import SharedMemory
 from gpusim.trace.steps import Step, ThreadStep
 from gpusim.trace.variables import Watches
-
-_NO_ROWS = np.zeros(0, np.int64)
 
 
 def host_key(array: NDArray[Any]) -> tuple[Any, ...]:
@@ -83,7 +81,7 @@ class Trace(Lazy[Step]):
 
     def rows(self, block: int | None = None, warp: int | None = None) -> Indices:
         """The indices of the instructions of a block, a warp of it, or the whole trace."""
-        rows = np.arange(len(self)) if block is None else self._by_block.get(block, _NO_ROWS)
+        rows = np.arange(len(self)) if block is None else self._by_block.get(block, NO_ROWS)
         return rows if warp is None else rows[self.log.rows["warp"][rows] == warp]
 
     def where(self, test: Callable[[Op], Any], rows: Indices | None = None) -> Indices:
@@ -146,19 +144,29 @@ class Trace(Lazy[Step]):
     def batches(self, rows: Indices) -> Iterator[Accesses]:
         return batches(self.header, self.log, rows)
 
+    def _spans(self, space: str, block: int | None, stores: bool) -> tuple[Indices, ...]:
+        """The rows of some accesses, each with its first address and the end of its last."""
+        rows = self.select(lambda op: op.space == space and (op.stores or not stores), block=block)
+        lowest, highest = np.zeros_like(rows), np.zeros_like(rows)
+        for batch in self.batches(rows):
+            at = rows.searchsorted(batch.rows)
+            lowest[at] = batch.addresses.min(axis=1, where=batch.active, initial=1 << 62)
+            highest[at] = batch.addresses.max(axis=1, where=batch.active, initial=0) + batch.op.size
+        return rows, lowest, highest
+
     def touching(
         self, tensor: Any, index: Any, block: Any = None, stores: bool = True
     ) -> list[tuple[int, int]]:
         """The row and lane of each write of an element, or of each access to it, in order."""
         buffer = self.buffer(tensor)
-        address = buffer.address_of(index)
+        address, size = buffer.address_of(index), buffer.dtype.itemsize
         if block is None and buffer.space == "shared" and len(self.blocks) > 1:
             raise TraceError(f"each block has its own {buffer.name}; say which with block=")
-        rows = self.rows(None if block is None else self.block_index(block))
-        rows = self.where(lambda op: op.space == buffer.space and (op.stores or not stores), rows)
+        key = (buffer.space, None if block is None else self.block_index(block), stores)
+        rows, lowest, highest = self._cached(("spans", key), lambda: self._spans(*key))
         found: list[tuple[int, int]] = []
-        for batch in self.batches(rows[rows < self.header.executed]):
-            at, lanes = np.nonzero(batch.touches(address, buffer.dtype.itemsize))
+        for batch in self.batches(rows[(lowest < address + size) & (address < highest)]):
+            at, lanes = np.nonzero(batch.touches(address, size))
             found += zip(batch.rows[at].tolist(), lanes.tolist(), strict=True)
         return sorted(found)
 

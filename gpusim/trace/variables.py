@@ -10,14 +10,14 @@ import difflib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from gpusim.errors import TraceError
 from gpusim.ir.types import word_count
 from gpusim.trace.header import DTYPES, Form, Header
-from gpusim.trace.log import Indices, Log, grouped, typed
+from gpusim.trace.log import NO_ROWS, Indices, Log, grouped, typed
 
 UNSET = "unset"
 
@@ -34,6 +34,9 @@ class Text(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TraceError(f"the trace has only this description of it, and no elements: {self}")
 
 
 class Fields(SimpleNamespace):
@@ -53,6 +56,11 @@ class Watches:
         }
         self._by_lane: dict[tuple[int, int], Indices] = {}
 
+    def _in_lane(self, watch: int, lane: int) -> Indices:
+        if (watch, lane) not in self._by_lane:
+            self._by_lane[watch, lane] = self.log.with_lane(self._rows.get(watch, NO_ROWS), lane)
+        return self._by_lane[watch, lane]
+
     def latest(self, watch: int, lane: int, before: int) -> int:
         """The row that last set a value in a lane, or -1."""
         if watch not in self._rows:
@@ -60,9 +68,7 @@ class Watches:
         rows = self._rows[watch]
         at = int(rows.searchsorted(before)) - 1
         if at >= 0 and not int(self.log.rows["mask"][rows[at]]) >> lane & 1:
-            if (watch, lane) not in self._by_lane:
-                self._by_lane[watch, lane] = self.log.with_lane(rows, lane)
-            rows = self._by_lane[watch, lane]
+            rows = self._in_lane(watch, lane)
             at = int(rows.searchsorted(before)) - 1
         return int(rows[at]) if at >= 0 else -1
 
@@ -92,6 +98,18 @@ class Watches:
 
         return self._build(form, number)
 
+    def along(self, form: int, lane: int, befores: Indices) -> list[Any]:
+        """As `value`, before each of many rows."""
+        kind, text, parts, _ = self.header.forms[form]
+        if kind != "value":
+            return [self.value(form, lane, before) for before in befores.tolist()]
+        rows, dtype = self._in_lane(parts[0], lane), DTYPES[text]
+        at = rows.searchsorted(befores) - 1
+        starts = self.log.rows["start"][rows[at[at >= 0]]].astype(np.int64)
+        words = self.log.words[starts[:, None] + np.arange(word_count(dtype)), lane]
+        found = iter(typed(words[..., None], dtype)[:, 0])
+        return [next(found) if is_set else Text(UNSET) for is_set in (at >= 0).tolist()]
+
     def across(self, form: int, before: int) -> Any:
         """A variable in every lane. A number is an array, masked where a lane never set it."""
         lanes = range(self.log.width)
@@ -115,7 +133,7 @@ class Scope(Mapping[str, Any]):
 
     def __init__(self, watches: Watches, form: int, lane: int, before: int) -> None:
         self._watches, self._lane, self._before = watches, lane, before
-        self._scope = watches.header.forms[form]
+        self._number, self._scope = form, watches.header.forms[form]
 
     def _form(self, name: str) -> int:
         if name not in self._scope.names:
@@ -138,9 +156,7 @@ class Scope(Mapping[str, Any]):
         return repr(dict(self))
 
     def in_lane(self, lane: int) -> Scope:
-        other = Scope.__new__(Scope)
-        vars(other).update(vars(self), _lane=lane)
-        return other
+        return Scope(self._watches, self._number, lane, self._before)
 
     def across(self, name: str) -> Any:
         if name not in self:

@@ -10,7 +10,7 @@ from gpusim.cli.stepper.session import Session
 from gpusim.cli.subjects import Subject
 from primitives import cute
 from tests.support import ROOT
-from tests.trace.kernels import entry, line_in, long_loop, reverse, reversed_run
+from tests.trace.kernels import doubled, entry, line_in, long_loop, reverse, reversed_run
 
 SCRIPT = """\
 import sys
@@ -207,6 +207,53 @@ def test_conditions_on_a_long_trace():
     assert session.execute("break") == "1  any line if total > 1000"
     assert source(session, "until").startswith("out[")
     assert session.execute("p tile[3]") == str(2999 * 3000 // 2)
+
+
+def test_a_condition_waits_for_an_element_to_have_a_value(session):
+    source(session, "b if tile[37] > 0", "c")
+    assert (session.execute("p tile[37]"), source(session)) == ("402", "gs.barrier()")
+    source(session, "clear", "restart", "b if y[101] > 0", "c")
+    assert session.execute("p y[101]") == "190"
+
+
+def test_a_condition_across_many_lines_calls_and_types():
+    @gs.kernel
+    def decay(x):
+        level, pair = x[gs.thread_idx.x], (0, 0)
+        for trip in gs.loop(3000):
+            level = level * 0.5 + doubled(trip)
+            pair = (trip, level)
+        x[gs.thread_idx.x] = pair[1]
+
+    session = open_on(decay[1, 2](np.zeros(2), record=True), 0, 1)
+    for condition, trip in [
+        ("level > 4 * 2500 and lane == 1", 2502),  # it tends to 4 * trip - 4
+        ("twice == 2 * 2600", 2600),
+        ("pair[0] == 2700", 2700),
+    ]:
+        source(session, "clear", f"b if {condition}", "c", "up")
+        assert session.execute("p trip") == str(trip)
+    session.execute("b if level.nothing")
+    assert "AttributeError" in session.execute("c")
+
+
+def test_expressions_have_comprehensions_slices_and_cudas_ids(session):
+    source(session, "n 7")
+    assert session.execute("p [int(t) + j for j in range(2)]") == "[37, 38]"
+    assert session.execute("p x[i : i + 3], y[i - 1 : i + 1]") == "([201 202 203], [-- --])"
+    assert session.execute("p y[i]") == "not yet read or written by a recorded block"
+    assert session.execute("p blockIdx.x * blockDim.x + threadIdx.x") == "101"
+
+
+def test_a_description_is_not_indexed_as_text():
+    @gs.kernel
+    def laid_out(x):
+        layout = gs.Layout((2, 2))
+        x[0] = layout(1, 1)
+
+    session = open_on(laid_out[1, 1](np.zeros(1), record=True))
+    source(session, "n")
+    assert session.execute("p layout[1]").startswith("*** the trace has only this description")
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from gpusim.cli.stepper.cursor import Cursor, Timeline
-from gpusim.cli.stepper.expressions import Names, UnknownNameError, evaluate, parse
+from gpusim.cli.stepper.expressions import Expression, Names, UnknownNameError, UnknownValueError
 from gpusim.cli.subjects import position
 from gpusim.errors import Frame, TraceError
 from gpusim.trace.header import linear
@@ -28,7 +27,7 @@ _OWNER = re.compile(r"(?:,\s*|\s+)(block|thread)\s+(\d+(?:,\d+)*|\([\d, ]+\))")
 class Breakpoint:
     text: str
     place: tuple[str, int] | None = None  # with neither this nor an element: any of the user's
-    condition: CodeType | None = None
+    condition: Expression | None = None
     element: tuple[str, Any] | None = None
     on_reads: bool = False
     temporary: bool = False
@@ -44,11 +43,13 @@ class Breakpoint:
         return cursor.timeline.lines.compress(fitting & ~(stops.ends & bool(self.place)))
 
     def _holds(self, cursor: Cursor) -> bool | None:
-        """None where a variable that it needs does not exist."""
+        """None where a variable that it needs does not exist, or an element has no value."""
         if self.condition is None:
             return True
         try:
-            return bool(evaluate(self.condition, Names(cursor)))
+            return bool(self.condition.value(Names(cursor)))
+        except UnknownValueError:
+            return None
         except UnknownNameError:
             if self.place:
                 raise
@@ -67,10 +68,15 @@ class Breakpoint:
         if timeline.history.thread != history.thread or timeline.history.block != history.block:
             cursor = Cursor(timeline, -1 if direction > 0 else len(timeline.is_line))
         was_true = not self.place and cursor.history is history and self._holds(cursor)
-        for event in cursor.beyond(self._lines(cursor), direction):
-            holds = self._holds(there := cursor.at(event))
+        events = cursor.beyond(self._lines(cursor), direction)
+        if self.condition is None:
+            return cursor.at(events[0]) if len(events) else None
+        for event, quick in zip(events, self.condition.quick_truths(cursor, events), strict=True):
+            if isinstance(quick, NameError) and not self.place:
+                continue
+            holds = quick if isinstance(quick, bool) else self._holds(cursor.at(event))
             if holds and not was_true:
-                return there
+                return cursor.at(event)
             was_true = was_true if holds is None else holds
         return None
 
@@ -113,17 +119,15 @@ def _line(where: str, cursor: Cursor, current: Frame) -> tuple[str, int]:
 
 def on_element(text: str, cursor: Cursor, up: int, on_reads: bool = False) -> Breakpoint:
     """`tile[3, 4]`. The index is evaluated now."""
-    parse(text)
-    node = ast.parse(text.strip(), mode="eval").body
+    node = Expression(text).node
     if not isinstance(node, ast.Subscript) or not isinstance(node.value, ast.Name):
         raise TraceError(f"name an element, as in tile[3, 4], not {text!r}")
     names = Names(cursor, up)
     name = getattr(names.variables.get(node.value.id), "tensor", None) or node.value.id
-    index = evaluate(parse(ast.unparse(node.slice)), names)
+    index = Expression(ast.unparse(node.slice)).value(names)
     buffer = cursor.trace.buffer(name)
-    label = (
-        f"{'any access to' if on_reads else 'a write of'} {buffer.label(buffer.address_of(index))}"
-    )
+    address = buffer.address_of(index)
+    label = f"{'any access to' if on_reads else 'a write of'} {buffer.label(address)}"
     return Breakpoint(label, element=(name, index), on_reads=on_reads)
 
 
@@ -134,25 +138,19 @@ def on_line(text: str, cursor: Cursor, up: int) -> Breakpoint:
     owner = {name: position(value) for name, value in _OWNER.findall(text)}
     label = "".join(f" {name} {value}" for name, value in owner.items())
     where, *rest = re.split(r"\s*,\s*|(?:^|\s+)if\s+", _OWNER.sub("", text).strip(), maxsplit=1)
-    condition = parse(rest[0]) if rest else None
-    if rest:
-        owner, label = _named_threads(rest[0]) | owner, f"{label} if {rest[0]}"
-    for name, value in owner.items():
-        linear(
-            value, cursor.trace.header.grid if name == "block" else cursor.trace.header.block, name
-        )
+    condition = Expression(rest[0]) if rest else None
+    if condition:
+        owner, label = _named_threads(condition.node) | owner, f"{label} if {rest[0]}"
+    extents = {"block": cursor.trace.header.grid, "thread": cursor.trace.header.block}
+    owner = {name: linear(value, extents[name], name) for name, value in owner.items()}
     if not where and condition:
         return Breakpoint(f"any line{label}", None, condition, owner=owner)
     file, line = _line(where, cursor, cursor.frame(up))
     return Breakpoint(f"{Path(file).name}:{line}{label}", (file, line), condition, owner=owner)
 
 
-def _named_threads(condition: str) -> dict[str, Any]:
+def _named_threads(node: ast.expr) -> dict[str, Any]:
     """The block and thread that a condition such as `block == 1 and thread == 37` insists on."""
-    node = ast.parse(condition.strip(), mode="eval").body
-    is_conjunction = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And)
-    terms = map(
-        ast.unparse, node.values if isinstance(node, ast.BoolOp) and is_conjunction else [node]
-    )
-    matches = (re.fullmatch(r"(block|thread) == (\d+)", term) for term in terms)
+    terms = node.values if isinstance(node, ast.BoolOp) and type(node.op) is ast.And else [node]
+    matches = (re.fullmatch(r"(block|thread) == (\d+)", ast.unparse(term)) for term in terms)
     return {match[1]: int(match[2]) for match in matches if match}

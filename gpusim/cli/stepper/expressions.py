@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import math
-from collections.abc import Iterator, Mapping
-from types import CodeType, SimpleNamespace
+from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,22 @@ from gpusim.cli.stepper.cursor import Cursor
 from gpusim.driver.job import Dim3, coordinates
 from gpusim.errors import TraceError
 from gpusim.trace.header import Buffer
+from gpusim.trace.history import History
+from gpusim.trace.log import Indices
 from gpusim.trace.steps import Step
-from gpusim.trace.variables import Text
+from gpusim.trace.variables import Text, show
 
-_GLOBALS = {"np": np, "math": math}
+_MODULES = {"np": np, "math": math}
+_MOST_ELEMENTS = 4096  # of a slice of a global tensor
+_BATCH = 4096  # lines whose variables are looked up at once
+
+
+class UnknownNameError(TraceError):
+    pass
+
+
+class UnknownValueError(TraceError):
+    """The expression needs an element that has no value yet."""
 
 
 class Elements:
@@ -26,7 +39,8 @@ class Elements:
         self._cursor, self._buffer = cursor, buffer
         self.shape, self.size, self.dtype = buffer.shape, math.prod(buffer.shape), buffer.dtype
 
-    def __getitem__(self, index: Any) -> Any:
+    def _element(self, index: Any) -> Any:
+        """None if it is not known."""
         trace, now, buffer = self._cursor.trace, self._cursor.row, self._buffer
         touches = trace.touching(buffer.name, index, stores=False)
         earlier = [touch for touch in touches if touch[0] < now]
@@ -34,7 +48,27 @@ class Elements:
             step = Step(trace, row)
             if step.access and (row < now or not step.instruction.stores):
                 return step.access.value_at(lane, buffer, buffer.address_of(index))
-        return Text("not yet read or written by a recorded block")
+        return None
+
+    def _slice(self, index: Any) -> Any:
+        """Masked where it is not known."""
+        everywhere = np.broadcast_arrays(*np.indices(self.shape, sparse=True))
+        axes = [axis[index] for axis in everywhere]
+        if axes[0].size > _MOST_ELEMENTS:
+            raise TraceError(f"a slice shows {_MOST_ELEMENTS:,} elements, not {axes[0].size:,}")
+        values = np.ma.array(np.zeros(axes[0].shape, self.dtype), mask=True)
+        for at in np.ndindex(values.shape):
+            if (value := self._element(tuple(axis[at] for axis in axes))) is not None:
+                values[at] = value
+        return values
+
+    def __getitem__(self, index: Any) -> Any:
+        parts = index if isinstance(index, tuple) else (index,)
+        if len(parts) < len(self.shape) or any(isinstance(part, slice) for part in parts):
+            return self._slice(index)
+        if (value := self._element(index)) is None:
+            raise UnknownValueError("not yet read or written by a recorded block")
+        return value
 
     def __repr__(self) -> str:
         return f"<global {self.dtype} {self.shape}>"
@@ -44,8 +78,25 @@ def _axes(values: Dim3) -> SimpleNamespace:
     return SimpleNamespace(**dict(zip("xyz", values, strict=True)))
 
 
+def _identities(history: History, lane: int) -> dict[str, Any]:
+    """Where a lane of the thread's warp is, in our words and in CUDA's."""
+    header, thread = history.trace.header, history.thread - history.lane + lane
+    gs = SimpleNamespace(
+        thread_idx=_axes(coordinates(thread, header.block)),
+        block_idx=_axes(coordinates(history.block, header.grid)),
+        block_dim=_axes(header.block),
+        grid_dim=_axes(header.grid),
+        lane_id=lambda: lane,
+        warp_id=lambda: history.warp,
+        warp_size=lambda: history.trace.warp_size,
+    )
+    ours = {"block": history.block, "thread": thread, "warp": history.warp, "lane": lane, "gs": gs}
+    indices = {"threadIdx": gs.thread_idx, "blockIdx": gs.block_idx}
+    return ours | indices | {"blockDim": gs.block_dim, "gridDim": gs.grid_dim}
+
+
 class Names(Mapping[str, Any]):
-    """A call's variables, then the tensors, then `block`, `thread`, `warp`, `lane` and `gs`."""
+    """A call's variables, then the tensors, then the thread's identities."""
 
     def __init__(self, cursor: Cursor, up: int = 0, lane: int | None = None) -> None:
         self.cursor, history = cursor, cursor.history
@@ -65,7 +116,10 @@ class Names(Mapping[str, Any]):
             found = self._tensor(value.tensor) if isinstance(value, Text) else None
             return value if found is None else found
         found = self._tensor(name)
-        return self._identities()[name] if found is None else found
+        return _identities(self.cursor.history, self.lane)[name] if found is None else found
+
+    def among(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: value for name in names if (value := self.get(name)) is not None}
 
     def _tensor(self, name: str | None) -> Any:
         cursor, trace = self.cursor, self.cursor.trace
@@ -74,43 +128,53 @@ class Names(Mapping[str, Any]):
             return trace.shared_memory(cursor.history.block).tensor(buffer, cursor.row)
         return buffer and Elements(cursor, buffer)
 
-    def _identities(self) -> dict[str, Any]:
-        history, header = self.cursor.history, self.cursor.trace.header
-        thread = history.thread - history.lane + self.lane
-        gs = SimpleNamespace(
-            thread_idx=_axes(coordinates(thread, header.block)),
-            block_idx=_axes(coordinates(history.block, header.grid)),
-            block_dim=_axes(header.block),
-            grid_dim=_axes(header.grid),
-            lane_id=lambda: self.lane,
-            warp_id=lambda: history.warp,
-            warp_size=lambda: history.trace.warp_size,
-        )
-        where = {"block": history.block, "thread": thread, "warp": history.warp, "lane": self.lane}
-        return where | {"gs": gs}
 
+class Expression:
+    """As in pdb, it is the user's own Python."""
 
-def parse(source: str) -> CodeType:
-    try:
-        return compile(source.strip(), "<expression>", "eval")
-    except (SyntaxError, ValueError) as error:
-        raise TraceError(f"{source!r} is not a Python expression: {error.args[0]}") from None
+    def __init__(self, source: str) -> None:
+        try:
+            tree = ast.parse(source.strip(), mode="eval")
+            self._code = compile(tree, "<expression>", "eval")
+        except (SyntaxError, ValueError) as error:
+            raise TraceError(f"{source!r} is not a Python expression: {error.args[0]}") from None
+        self.node = tree.body
+        self._names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
+    def value(self, names: Names) -> Any:
+        try:
+            # As globals, since a comprehension would not see locals.
+            value = eval(self._code, _MODULES | names.among(self._names))
+        except NameError as error:
+            known = f"; there are {', '.join(names)}" if names else ""
+            raise UnknownNameError(f"there is no variable {error.name} here{known}") from None
+        except TraceError:
+            raise
+        except Exception as error:
+            raise TraceError(f"{type(error).__name__}: {error}") from None
+        if value is np.ma.masked:
+            raise UnknownValueError("not yet written")
+        return value
 
-class UnknownNameError(TraceError):
-    pass
+    def shown(self, names: Names) -> str:
+        try:
+            return show(self.value(names))
+        except UnknownValueError as unknown:
+            return str(unknown)
 
-
-def evaluate(code: CodeType, names: Names) -> Any:
-    """As in pdb, the expression is the user's own Python."""
-    try:
-        with np.errstate(all="ignore"):
-            value = eval(code, dict(_GLOBALS), names)
-    except NameError as error:
-        known = f"; there are {', '.join(names)}" if names else ""
-        raise UnknownNameError(f"there is no variable {error.name} here{known}") from None
-    except TraceError:
-        raise
-    except Exception as error:
-        raise TraceError(f"{type(error).__name__}: {error}") from None
-    return Text("not yet written") if value is np.ma.masked else value
+    def quick_truths(self, cursor: Cursor, events: Indices) -> Iterator[bool | Exception | None]:
+        """At each of these lines of a thread: its truth, or what it raises. None needs memory."""
+        history, lines = cursor.history, cursor.timeline.lines
+        if not self._names.isdisjoint(each.name for each in cursor.trace.header.buffers):
+            yield from [None] * len(events)
+            return
+        known = _MODULES | _identities(history, history.lane)
+        fixed = {name: known[name] for name in self._names & known.keys()}
+        for start in range(0, len(events), _BATCH):
+            stops = lines.searchsorted(events[start : start + _BATCH])
+            for variables in history.variables_at(stops, self._names):
+                is_plain = Text not in map(type, variables.values())
+                try:
+                    yield bool(eval(self._code, fixed | variables)) if is_plain else None
+                except Exception as error:
+                    yield error

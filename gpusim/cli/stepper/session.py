@@ -14,7 +14,7 @@ import numpy as np
 from gpusim.cli.stepper import breakpoints, views
 from gpusim.cli.stepper.breakpoints import Breakpoint
 from gpusim.cli.stepper.cursor import Cursor, Timeline
-from gpusim.cli.stepper.expressions import Names, evaluate, parse
+from gpusim.cli.stepper.expressions import Expression, Names
 from gpusim.cli.subjects import Subject, position
 from gpusim.errors import Error, Frame, TraceError, printable
 from gpusim.trace.header import linear
@@ -84,9 +84,10 @@ class Session:
         line = self._last_command = line.strip() or self._last_command
         name, argument = [*line.split(maxsplit=1), "", ""][:2]
         try:
-            if name in COMMANDS:
-                return printable(COMMANDS[name](self, argument))
-            return printable(self._bare_expression(line, name)) if line else ""
+            with np.errstate(all="ignore"):  # as on a GPU, the user's expressions wrap silently
+                if name in COMMANDS:
+                    return printable(COMMANDS[name](self, argument))
+                return printable(self._bare_expression(line, name)) if line else ""
         except Error as error:
             return printable(f"*** {error}")
 
@@ -151,7 +152,7 @@ class Session:
         """Go backwards, at the pace of the last next, step or stepi"""
         return COMMANDS[f"r{self._pace}"](self, count)
 
-    @command("return r", reverse="rreturn rr")
+    @command("return r finish", reverse="rreturn rr")
     def leave(self, _: str, direction: int) -> str:
         """Go on until this function has returned"""
         return self._move(
@@ -180,11 +181,8 @@ class Session:
         if not hits:
             return self._run_out(direction)
         number, there = min(hits)[2:]
-        hit = (
-            self.breakpoints.pop(number)
-            if self.breakpoints[number].temporary
-            else self.breakpoints[number]
-        )
+        if (hit := self.breakpoints[number]).temporary:
+            del self.breakpoints[number]
         news = f"Breakpoint {number}, {hit.text}, in {views.who(there)}"
         return self._arrive(there, news, up=0 if there.at_line else there.library_calls)
 
@@ -259,11 +257,9 @@ class Session:
     @command("thread", "[THREAD]")
     def thread(self, which: str) -> str:
         """Switch to a thread of this block: 37, or x,y,z"""
-        return (
-            self.switch(self.cursor.history.block, position(which))
-            if which
-            else views.who(self.cursor)
-        )
+        if not which:
+            return views.who(self.cursor)
+        return self.switch(self.cursor.history.block, position(which))
 
     @command("lane", "LANE")
     def lane(self, which: str) -> str:
@@ -295,13 +291,13 @@ class Session:
     @command("p pp print", "EXPRESSION")
     def print(self, expression: str) -> str:
         """Evaluate Python on this thread's variables and the tensors"""
-        return show(evaluate(parse(expression), Names(self.cursor, self.up)))
+        return Expression(expression).shown(Names(self.cursor, self.up))
 
     @command("lanes", "EXPRESSION")
     def lanes(self, expression: str) -> str:
         """Evaluate it in every active lane of the warp"""
-        code, active = parse(expression), np.flatnonzero(self.cursor.mask).tolist()
-        cells = [f"{n:2}: {show(evaluate(code, Names(self.cursor, self.up, n)))}" for n in active]
+        wanted, active = Expression(expression), np.flatnonzero(self.cursor.mask).tolist()
+        cells = [f"{n:2}: {wanted.shown(Names(self.cursor, self.up, n))}" for n in active]
         width = max(map(len, cells)) + 2
         across = next((count for count in (8, 4, 2) if count * width <= 100), 1)
         rows = (cells[first : first + across] for first in range(0, len(cells), across))
