@@ -30,7 +30,8 @@ WASTED: dict[str, Any] = {
     "linewidth": 0,
 }
 
-_FORMATS = {".png": {"Software": None}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
+# Each with the metadata that is left out, so that a figure always gives the same bytes.
+FORMATS = {".png": {"Software": None}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 _MARGIN, _TITLE_LINE, _NOTE_LINE, _LEGEND_LINE = 0.12, 0.25, 0.18, 0.24  # inches
 
 
@@ -46,8 +47,8 @@ def count(number: int, thing: str) -> str:
 
 def require_format(path: str | PathLike[str]) -> str:
     suffix = Path(path).suffix.lower()
-    if suffix not in _FORMATS:
-        raise TraceError(f"a plot is saved as {', '.join(_FORMATS)}, and {path} is none of those")
+    if suffix not in FORMATS:
+        raise TraceError(f"a plot is saved as {', '.join(FORMATS)}, and {path} is none of those")
     return suffix
 
 
@@ -61,7 +62,7 @@ class Plot(Figure):
         """The same figure gives the same bytes."""
         data = io.BytesIO()
         with matplotlib.rc_context({"svg.hashsalt": "gpusim", "hatch.linewidth": 0.6}):
-            self.savefig(data, format=suffix[1:], dpi=dpi, metadata=_FORMATS[suffix])
+            self.savefig(data, format=suffix[1:], dpi=dpi, metadata=FORMATS[suffix])
         return data.getvalue()
 
     def save(self, path: str | PathLike[str], dpi: int = 130) -> None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable
 
-from gpusim.cli import targets
-from gpusim.cli.subjects import Wish
+from gpusim.cli.output import FINDING, print_json, prints_aside, remark
+from gpusim.cli.targets import Target, Verdict
 from gpusim.driver.job import Job
-from gpusim.errors import KernelError, LaunchError
+from gpusim.errors import KernelError
 from gpusim.ir.listing import fingerprint
 from gpusim.ir.nodes import Function
 from gpusim.launch.kernel import Launcher
@@ -34,19 +33,23 @@ class _Adviser:
             self.found[self.count] = Search(launcher, self.prepare).advice()
 
 
-def advise_on(wish: Wish) -> tuple[dict[int, Advice], int]:
-    """The advice by launch, and the exit status. A launch that repeats another gets none."""
-    adviser = _Adviser(wish.launch)
+def print_advice(target: Target, as_json: bool) -> int:
+    """Gives the exit status. A launch that repeats another gets no advice."""
+    adviser = _Adviser(target.launch)
+    watcher = Watcher(on_launch=adviser.on_launch, on_call=adviser.on_call)
     try:
-        with watching(Watcher(on_launch=adviser.on_launch, on_call=adviser.on_call)):
-            arguments = (wish.target, wish.script_args, wish.settings, wish.machine)
-            verdict = targets.run(*arguments, lambda run: None)
+        with prints_aside(), watching(watcher):
+            verdict = target.run()
     except KernelError as error:
-        print(f"{error}\ngpusim: advice needs a launch without findings", file=sys.stderr)
-        return adviser.found, 1
+        remark(f"{error}\ngpusim: advice needs a launch without findings")
+        verdict = Verdict(FINDING)
     if verdict.mismatch:
-        print(verdict.words, file=sys.stderr)
-    if not adviser.found and not verdict.status:
-        made = f"{adviser.count} launch{'es' * (adviser.count != 1)}"
-        raise LaunchError(f"{wish.target} made {made}, so there is no launch {wish.launch or 1}")
-    return adviser.found, verdict.status
+        remark(verdict.words)
+    found = adviser.found
+    if not found and not verdict.status:
+        raise target.missing_launch(adviser.count)
+    if as_json:
+        print_json({"launches": [{"launch": n} | each.as_dict() for n, each in found.items()]})
+    elif found:
+        print("\n\n".join(f"Launch {n}: " * (len(found) > 1) + str(a) for n, a in found.items()))
+    return verdict.status

@@ -1,34 +1,32 @@
-"""The subcommands. Exit status: 0 fine, 1 a finding or a mismatch, 2 bad input, 3 no GPU."""
+"""The subcommands and their options. Each does its work in a module of its own."""
 
 from __future__ import annotations
 
-import json
 import sys
-import textwrap
-from contextlib import nullcontext, redirect_stdout
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gpusim.cli import plots, saving, subjects, targets
-from gpusim.errors import DeviceError, Error, KernelError, LaunchError, NoDeviceError, printable
-from gpusim.launch.run import Run
-from gpusim.machines import Machine, builtin_machines, load_machine
-
-FINDING, BAD_INPUT, NO_GPU = 1, 2, 3
+from gpusim.cli import listings, plots, subjects
+from gpusim.cli.output import FINDING, FINE, remark, status_of
+from gpusim.cli.targets import Target
+from gpusim.errors import Error
 
 app = typer.Typer(
     help="Run GPU kernels on a cycle-level simulator.",
+    epilog="Exit status: 0 fine, 1 a finding or a mismatch, 2 bad usage or input, 3 no GPU.",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
-
-Target = Annotated[str, typer.Argument(help="A catalog entry, or a Python script.")]
+Runnable = Annotated[str, typer.Argument(help="A catalog entry, or a Python script.")]
+Traced = Annotated[str, typer.Argument(help="A catalog entry, a Python script or a saved trace.")]
 ScriptArgs = Annotated[list[str] | None, typer.Argument(help="Arguments for the script, after --.")]
 Settings = Annotated[
     list[str] | None,
@@ -38,36 +36,36 @@ MachineName = Annotated[
     str | None,
     typer.Option(help="h100, mi300x or a TOML file, for every launch that names none itself."),
 ]
+Launch = Annotated[
+    int | None,
+    typer.Option(min=1, help="Which launch, from 1. By default the one that failed, or the first."),
+]
+Block = Annotated[str | None, typer.Option(help="The block, as 5 or as x,y,z.")]
 
 
-def _print_json(data: Any) -> None:
-    print(json.dumps(data, indent=2))
+def _position(text: str | None) -> Any:
+    return None if text is None else subjects.position(text)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"gpusim {metadata.version('gpusim')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command("list")
 def list_entries(as_json: Json = False) -> None:
     """List the catalog's entries and their parameters."""
-    from primitives import catalog
-
-    entries = catalog.ENTRIES.values()
-    if as_json:
-        keys = ("name", "summary", "parameters", "instruction_set")
-        _print_json([{key: getattr(entry, key) for key in keys} for entry in entries])
-        return
-    for entry in entries:
-        vendor = f"  ({entry.instruction_set} only)" if entry.instruction_set else ""
-        settings = " ".join(f"{name}={value}" for name, value in entry.parameters.items())
-        print(f"{entry.name}  {settings}{vendor}\n    {entry.summary}")
-
-
-def _summary(machine: Machine) -> str:
-    return (
-        f"{machine.name}  {machine.description}\n    {machine.warp_size} lanes, "
-        f"{machine.multiprocessors} multiprocessors at {machine.clock_mhz:g} MHz, "
-        f"{machine.shared.banks} banks, {machine.memory.sector_bytes}-byte sectors, "
-        f"{machine.limits.shared_bytes_per_block:,} shared bytes a block\n"
-        + textwrap.fill(machine.timing_note, 100, initial_indent="    ", subsequent_indent="    ")
-    )
+    listings.print_entries(as_json)
 
 
 @app.command()
@@ -77,20 +75,12 @@ def machines(
     ] = None,
 ) -> None:
     """List the machine models, or describe one."""
-    for machine in [load_machine(name)] if name else builtin_machines():
-        print(printable(_summary(machine)))
-        for key, status, source in machine.provenance if name else ():
-            print(printable(f"  {key:<40}{status:<12}{source}"))
-
-
-def _finding_data(error: KernelError) -> list[dict[str, Any]]:
-    keys = ("kind", "file", "line", "message", "count")
-    return [{key: getattr(finding, key) for key in keys} for finding in error.findings]
+    listings.print_machines(name)
 
 
 @app.command()
 def run(
-    target: Target,
+    target: Runnable,
     script_args: ScriptArgs = None,
     settings: Settings = None,
     machine: MachineName = None,
@@ -104,109 +94,14 @@ def run(
     listing: Annotated[bool, typer.Option("--listing", help="Show the instructions too.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Run a catalog entry and check its result, or run a script and report its every launch."""
-    launches: list[dict[str, Any]] = []
-    result: dict[str, Any] = {"launches": launches, "findings": [], "mismatch": None}
+    """Run a catalog entry or a script, and report each launch.
 
-    def report(run: Run) -> None:
-        if as_json:
-            launches.append(run.as_dict())
-        else:
-            print(f"{run.program}\n\n{run}\n" if listing else f"{run}\n")
+    An entry's result is checked against NumPy.
+    """
+    from gpusim.cli.run import report_launches
 
-    status = 0
-    try:
-        # What a script or a kernel prints must not get into the JSON.
-        with (
-            redirect_stdout(sys.stderr) if as_json else nullcontext(),
-            saving.files(save_arrays, save_trace),
-        ):
-            verdict = targets.run(target, script_args or [], settings or [], machine, report)
-        status, result["mismatch"] = verdict.status, verdict.mismatch
-        if verdict.words and not as_json:
-            print(verdict.words)
-    except KernelError as error:
-        status, result["findings"] = FINDING, _finding_data(error)
-        print(error, file=sys.stderr)
-    if as_json:
-        _print_json(result)
-    raise typer.Exit(status)
-
-
-@app.command()
-def crosscheck(
-    target: Annotated[
-        str | None, typer.Argument(help="A catalog entry or a script; by default, the catalog.")
-    ] = None,
-    script_args: ScriptArgs = None,
-    settings: Settings = None,
-    machine: Annotated[
-        str | None, typer.Option(help="Only this machine. Entries run on both by default.")
-    ] = None,
-    counters: Annotated[
-        bool, typer.Option("--counters", help="Compare counters too, with Nsight Compute.")
-    ] = False,
-    save: Annotated[Path | None, typer.Option(help="Record what the card gave.")] = None,
-    keep: Annotated[
-        int, typer.Option(min=0, metavar="BYTES", help="Record larger outputs as a hash.")
-    ] = 1 << 16,
-    replay: Annotated[Path | None, typer.Option(help="Use a recording, and no GPU.")] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Processes that simulate and compile the catalog.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Run launches in the simulator and on a real GPU, and compare every output bit for bit."""
-    from gpusim.cli import crosscheck as checks
-
-    if save and replay:
-        raise LaunchError("--replay uses no GPU, so it has nothing to --save")
-    if save and not save.parent.is_dir():
-        raise LaunchError(f"there is no folder {save.parent} to save the recording in")
-    request = checks.Request(
-        target, script_args or [], settings or [], machine, counters, keep, jobs
-    )
-    with redirect_stdout(sys.stderr) if as_json else nullcontext():
-        results = checks.replay(request, replay) if replay else checks.on_card(request)
-    if not results:
-        raise LaunchError(f"there is no launch to check in {replay or target}")
-    if save:
-        checks.record(results, save)
-    ok = all(results)
-    if as_json:
-        _print_json({"ok": ok, "launches": [each.as_dict() for each in results]})
-    else:
-        print(printable("\n".join(checks.report(request, results))))
-        if replay:
-            print("The card's side is from the recording; no GPU was used.")
-    raise typer.Exit(0 if ok else FINDING)
-
-
-Traced = Annotated[str, typer.Argument(help="A catalog entry, a Python script or a saved trace.")]
-Launch = Annotated[
-    int | None,
-    typer.Option(min=1, help="Which launch, from 1. By default the one that failed, or the first."),
-]
-Block = Annotated[str | None, typer.Option(help="The block, as 5 or as x,y,z.")]
-
-
-def _position(text: str | None) -> Any:
-    return None if text is None else subjects.position(text)
-
-
-@app.command()
-def calibrate(
-    output: Annotated[Path, typer.Option("-o", "--output", help="The machine file to write.")],
-    save: Annotated[Path | None, typer.Option(help="Keep the card's readings here.")] = None,
-    readings: Annotated[Path | None, typer.Option(help="Use these, and no card.")] = None,
-    update: Annotated[
-        bool, typer.Option("--update", help="Change only the measured figures of the file.")
-    ] = False,
-) -> None:
-    """Measure this computer's NVIDIA GPU with microbenchmarks, and write its machine file."""
-    from gpusim.cli.calibrate import write_machine
-
-    write_machine(output, save, readings, update)
+    chosen = Target(target, script_args or (), settings or (), machine)
+    raise typer.Exit(report_launches(chosen, save_arrays, save_trace, listing, as_json))
 
 
 @app.command()
@@ -219,21 +114,22 @@ def step(
     block: Block = None,
     thread: Annotated[str | None, typer.Option(help="The thread, as 37 or as x,y,z.")] = None,
 ) -> None:
-    """Step through a launch, forwards and backwards. Without a terminal, read pdb's commands."""
+    """Step through a launch, forwards and backwards.
+
+    Without a terminal, it reads pdb's commands.
+    """
     from gpusim.cli.stepper import prompt
     from gpusim.cli.stepper.session import Session
 
-    wish = subjects.Wish(
-        target, script_args or [], settings or [], machine, launch, _position(block)
-    )
-    session = Session(subjects.load(wish), wish.block, _position(thread))
+    chosen = Target(target, script_args or (), settings or (), machine, launch, _position(block))
+    session = Session(subjects.load(chosen), chosen.block, _position(thread))
     if sys.stdin.isatty() and sys.stdout.isatty():
         from gpusim.cli.stepper.screen import Stepper
 
         Stepper(session).run()
     else:
         prompt.converse(session)
-    raise typer.Exit(FINDING if session.subject.trace.header.faults else 0)
+    raise typer.Exit(FINDING if session.subject.trace.header.faults else FINE)
 
 
 @app.command()
@@ -259,12 +155,13 @@ def plot(
     machine: MachineName = None,
     launch: Launch = None,
 ) -> None:
-    """Draw coalescing, banks, ownership, lane flow or a timeline, or two runs side by side."""
-    wish = subjects.Wish(
-        target, script_args or [], settings or [], machine, launch, _position(block)
-    )
-    where = {"line": line, "tensor": tensor, "block": wish.block, "warp": warp}
-    raise typer.Exit(FINDING if plots.plot(wish, output, kind, where, against or []) else 0)
+    """Draw coalescing, banks, ownership, lane flow or a timeline.
+
+    With --against, draw two runs side by side.
+    """
+    chosen = Target(target, script_args or (), settings or (), machine, launch, _position(block))
+    where = {"line": line, "tensor": tensor, "block": chosen.block, "warp": warp}
+    raise typer.Exit(plots.plot(chosen, output, kind, where, against or []))
 
 
 @app.command()
@@ -277,16 +174,14 @@ def report(
     launch: Launch = None,
     block: Block = None,
 ) -> None:
-    """Write one offline page: the source with its costs and findings, and each line's plots."""
-    wish = subjects.Wish(
-        target, script_args or [], settings or [], machine, launch, _position(block)
-    )
-    raise typer.Exit(FINDING if plots.report(wish, output) else 0)
+    """Write an offline page of the source, its costs and plots."""
+    chosen = Target(target, script_args or (), settings or (), machine, launch, _position(block))
+    raise typer.Exit(plots.report(chosen, output))
 
 
 @app.command()
 def advise(
-    target: Target,
+    target: Runnable,
     script_args: ScriptArgs = None,
     settings: Settings = None,
     machine: MachineName = None,
@@ -295,22 +190,19 @@ def advise(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Find the padding or swizzle that removes bank conflicts, and print the line to write."""
-    from gpusim.cli.advise import advise_on
+    """Find the padding or swizzle that removes bank conflicts.
 
-    wish = subjects.Wish(target, script_args or [], settings or [], machine, launch)
-    with redirect_stdout(sys.stderr):
-        found, status = advise_on(wish)
-    if as_json:
-        _print_json({"launches": [{"launch": n} | each.as_dict() for n, each in found.items()]})
-    else:
-        print("\n\n".join(f"Launch {n}: " * (len(found) > 1) + str(a) for n, a in found.items()))
-    raise typer.Exit(status)
+    It is proven by simulating the launch again, and printed as the line to write.
+    """
+    from gpusim.cli.advise import print_advice
+
+    chosen = Target(target, script_args or (), settings or (), machine, launch)
+    raise typer.Exit(print_advice(chosen, as_json))
 
 
 @app.command()
 def sweep(
-    target: Target,
+    target: Runnable,
     script_args: ScriptArgs = None,
     settings: Annotated[
         list[str] | None,
@@ -331,31 +223,63 @@ def sweep(
     as_csv: Annotated[bool, typer.Option("--csv", help="Write CSV instead of text.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Run every combination of some parameters and machines, and rank them."""
+    """Rank every combination of some parameters and machines."""
     from gpusim.cli import sweep as sweeps
 
-    if as_csv and as_json:
-        raise LaunchError("give --csv or --json; -o writes more files")
-    sweeps.require_outputs(output or [])
-    function, parameters = sweeps.subject(target, script_args or [], settings or [])
-    result = sweeps.run(function, parameters, machine or [], by, jobs, scheduler)
-    print(result.to_csv() if as_csv else result.to_json() if as_json else f"{result}\n", end="")
-    sweeps.save(result, output or [])
-    statuses = {row.status for row in result}
-    raise typer.Exit(
-        FINDING if statuses - {"ok", "refused"} else BAD_INPUT * ("ok" not in statuses)
-    )
+    sweeps.require_outputs(output or [], as_csv, as_json)
+    chosen = Target(target, script_args or ())
+    result = sweeps.run(chosen, settings or [], machine or [], by, jobs, scheduler)
+    raise typer.Exit(sweeps.deliver(result, output or [], as_csv, as_json))
 
 
-def _status(error: Error) -> int:
-    if isinstance(error, NoDeviceError):
-        return NO_GPU
-    return FINDING if isinstance(error, KernelError | DeviceError) else BAD_INPUT
+@app.command()
+def crosscheck(
+    target: Annotated[
+        str | None, typer.Argument(help="A catalog entry or a script; by default, the catalog.")
+    ] = None,
+    script_args: ScriptArgs = None,
+    settings: Settings = None,
+    machine: Annotated[
+        str | None, typer.Option(help="Only this machine. Entries run on both by default.")
+    ] = None,
+    counters: Annotated[
+        bool, typer.Option("--counters", help="Compare counters too, with Nsight Compute.")
+    ] = False,
+    save: Annotated[Path | None, typer.Option(help="Record what the card gave.")] = None,
+    keep: Annotated[
+        int, typer.Option(min=0, metavar="BYTES", help="Record larger outputs as a hash.")
+    ] = 1 << 16,
+    replay: Annotated[Path | None, typer.Option(help="Use a recording, and no GPU.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes that simulate and compile the catalog.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare the simulator with a real GPU, bit for bit."""
+    from gpusim.cli.crosscheck import Request, check_and_report
+
+    request = Request(target, script_args or [], settings or [], machine, counters, keep, jobs)
+    raise typer.Exit(check_and_report(request, save, replay, as_json))
+
+
+@app.command()
+def calibrate(
+    output: Annotated[Path, typer.Option("-o", "--output", help="The machine file to write.")],
+    save: Annotated[Path | None, typer.Option(help="Keep the card's readings here.")] = None,
+    readings: Annotated[Path | None, typer.Option(help="Use these, and no card.")] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Change only the measured figures of the file.")
+    ] = False,
+) -> None:
+    """Measure this computer's NVIDIA GPU, and write its machine."""
+    from gpusim.cli.calibrate import write_machine
+
+    write_machine(output, save, readings, update)
 
 
 def main() -> None:
     try:
         app()
     except Error as error:
-        print(f"gpusim: {printable(str(error))}", file=sys.stderr)
-        sys.exit(_status(error))
+        remark("\n".join([f"gpusim: {error}", *getattr(error, "__notes__", ())]))
+        sys.exit(status_of(error))

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 import tempfile
 from pathlib import Path
 
-from gpusim.errors import LaunchError, MachineError, printable
+from gpusim.cli.output import remark, require_writable
+from gpusim.errors import LaunchError, MachineError
 from gpusim.machines import load_machine
 from gpusim.tools.calibrate import BASE, figures_for, files
 from gpusim.tools.calibrate.card import read_card
 
 
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
-
-
 def _check_paths(output: Path, save: Path | None, update: bool) -> None:
     """Before the minutes that measuring takes."""
-    for path in filter(None, (output, save)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise LaunchError(
-                f"{path} cannot be written: it must be a file in a folder that exists"
-            )
+    require_writable(output, save)
     if save and save.resolve() == output.resolve():
         raise LaunchError(f"the readings and the machine cannot both go to {output}")
     if update:
@@ -36,7 +28,7 @@ def write_machine(output: Path, save: Path | None, saved: Path | None, update: b
     readings = files.Readings.load(saved) if saved else read_card(load_machine(BASE))
     if save:
         readings.save(save)
-    _say(f"Fitting the model to {len(readings.cycles)} readings of an {readings.card} ...")
+    remark(f"Fitting the model to {len(readings.cycles)} readings of an {readings.card} ...")
     figures = figures_for(readings)
     text = output.read_text("utf-8-sig") if update else files.new_file(output.stem, BASE, readings)
     text = files.with_measured(text, figures, readings)
@@ -53,4 +45,4 @@ def write_machine(output: Path, save: Path | None, saved: Path | None, update: b
     output.write_text(text, "utf-8")
     for key, value in figures.items():
         print(f"{key:40}{value:>14,}")
-    _say(f"Wrote {output}. Pass it as machine= or --machine.")
+    remark(f"Wrote {output}. Pass it as machine= or --machine.")

@@ -17,10 +17,11 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
-from gpusim.cli import spread, targets
-from gpusim.cli.spread import Recipe
+from gpusim.cli import targets
+from gpusim.cli.output import FINDING, FINE, print_json, prints_aside, require_writable
+from gpusim.cli.recipes import Recipe, recipes_for
 from gpusim.cuda import backend, profiler
-from gpusim.errors import CompileError, KernelError, LaunchError
+from gpusim.errors import CompileError, KernelError, LaunchError, printable
 from gpusim.launch.kernel import MAX_STEPS
 from gpusim.launch.watchers import Watcher, watching
 from gpusim.machines import load_machine
@@ -50,8 +51,9 @@ class Request:
 
     @property
     def script(self) -> Path | None:
-        is_script = self.target and targets.is_script(self.target, self.script_args, self.settings)
-        return Path(self.target) if self.target and is_script else None
+        if not self.target:
+            return None
+        return targets.Target(self.target, self.script_args, self.settings).script
 
 
 def _trial(recipe: Recipe, on_card: bool) -> Trial:
@@ -97,7 +99,7 @@ def _recipes(request: Request) -> list[Recipe]:
             raise LaunchError("--set needs an entry to set; name one")
         pairs = [(e, m) for e in catalog.ENTRIES.values() for m in machines if e.runs_on(m)]
         backend.open_card()  # before the work of choosing sizes
-        return [recipe for pair in pairs for recipe in spread.recipes(*pair)]
+        return [recipe for pair in pairs for recipe in recipes_for(*pair)]
     entry, settings = catalog.find(request.target), targets.parse_settings(request.settings)
     machines = [m for m in machines if request.machine or entry.runs_on(m)]
     return [Recipe.of(entry, machine, settings) for machine in machines]
@@ -137,7 +139,7 @@ def _check_recipes(
         return _gathered(pool.map(_check_recipe, *work), len(recipes))
 
 
-def on_card(request: Request) -> list[Crosscheck]:
+def _check_on_card(request: Request) -> list[Crosscheck]:
     results: list[Crosscheck | None] = []
     with tempfile.TemporaryDirectory() as folder:
 
@@ -156,7 +158,7 @@ def on_card(request: Request) -> list[Crosscheck]:
         return with_counters(found, list(done)) if request.counters else found
 
 
-def record(results: list[Crosscheck], file: Path) -> None:
+def _record(results: list[Crosscheck], file: Path) -> None:
     card = backend.open_card()
     profiled = any(each.reading.counters for each in results)
     versions = card.versions | ({"Nsight Compute": profiler.version()} if profiled else {})
@@ -223,7 +225,7 @@ def _line(checked: Crosscheck) -> str:
     return f"ok  {checked.reading.machine:<7} {_label(checked)}: {', '.join(parts)}"
 
 
-def report(request: Request, results: list[Crosscheck]) -> Iterator[str]:
+def _report(request: Request, results: list[Crosscheck]) -> Iterator[str]:
     in_full = len(results) <= _FULL_REPORTS
     for each in results:
         yield f"{_label(each)}\n{each}\n" if in_full or not each.ok else _line(each)
@@ -250,3 +252,25 @@ def _summary(results: list[Crosscheck]) -> Iterator[str]:
             f"{emulated:,} of the launches have 64 lanes and ran as an emulation, which shows "
             "their values and nothing about time on AMD hardware."
         )
+
+
+def check_and_report(
+    request: Request, save: Path | None, recording: Path | None, as_json: bool
+) -> int:
+    """Gives the exit status."""
+    if save and recording:
+        raise LaunchError("--replay uses no GPU, so it has nothing to --save")
+    require_writable(save)
+    with prints_aside(as_json):
+        results = replay(request, recording) if recording else _check_on_card(request)
+    if not results:
+        raise LaunchError(f"there is no launch to check in {recording or request.target}")
+    if save:
+        _record(results, save)
+    if as_json:
+        print_json({"ok": all(results), "launches": [each.as_dict() for each in results]})
+    else:
+        print(printable("\n".join(_report(request, results))))
+        if recording:
+            print("The card's side is from the recording; no GPU was used.")
+    return FINE if all(results) else FINDING

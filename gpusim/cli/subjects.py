@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import io
-import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.cli import targets
+from gpusim.cli.output import remark
+from gpusim.cli.targets import Target
 from gpusim.driver import memory
 from gpusim.driver.job import Job, Selection
 from gpusim.errors import KernelError, LaunchError
@@ -30,18 +29,10 @@ _WHOLE_GRID = 32  # blocks; of a larger grid a few are recorded, from the first 
 _SAMPLES = 8
 
 
-@dataclass(frozen=True)
-class Wish:
-    target: str
-    script_args: list[str] = field(default_factory=list)
-    settings: list[str] = field(default_factory=list)
-    machine: str | None = None
-    launch: int | None = None  # from 1
-    block: Any = None
-
-
 @dataclass
 class Subject:
+    """What the stepper or a plot looks at."""
+
     trace: Trace
     record: Callable[[Any], Trace] | None = None  # runs the launch again, for another block
 
@@ -95,13 +86,13 @@ class _Launch:
 class _Catcher:
     """Keeps the launch that was asked for; or else the first that fails, or else the first."""
 
-    def __init__(self, wish: Wish) -> None:
-        self.wish, self.count, self.failed = wish, 0, False
+    def __init__(self, target: Target) -> None:
+        self.target, self.count, self.failed = target, 0, False
         self.kept: tuple[int, _Launch, Trace] | None = None
 
     @property
     def is_wanted(self) -> bool:
-        return self.count == (self.wish.launch or 1)
+        return self.count == (self.target.launch or 1)
 
     def on_launch(self, launcher: Launcher, job: Job, function: Function, *options: bool) -> None:
         self.count += 1
@@ -117,33 +108,27 @@ class _Catcher:
             self.kept = (self.count, self.launch, run.trace)
 
     def on_fault(self, error: KernelError) -> None:
-        if self.is_wanted or not (self.wish.launch or self.failed):
+        if self.is_wanted or not (self.target.launch or self.failed):
             self.launch.keep_inputs()
             self.kept, self.failed = (self.count, self.launch, error.run.trace), True
 
 
-def is_saved(target: str) -> bool:
-    path = Path(target)
-    return path.suffix != ".py" and (path.name != target or bool(path.suffix) or path.is_file())
-
-
-def load(wish: Wish) -> Subject:
-    if is_saved(wish.target):
-        if wish.settings or wish.script_args or wish.machine or wish.launch:
-            raise LaunchError(f"{wish.target} is taken for a saved trace, which has no settings")
-        return Subject(load_trace(wish.target))
-    catcher = _Catcher(wish)
+def load(target: Target) -> Subject:
+    if target.is_saved_trace:
+        if target.settings or target.script_args or target.machine or target.launch:
+            raise LaunchError(f"{target.name} is taken for a saved trace, which has no settings")
+        return Subject(load_trace(target.name))
+    catcher = _Catcher(target)
     watcher = Watcher(catcher.on_run, None, catcher.on_launch, catcher.record, catcher.on_fault)
     with watching(watcher), suppress(KernelError):
-        targets.run(wish.target, wish.script_args, wish.settings, wish.machine, lambda run: None)
+        target.run()
     if catcher.kept is None:
-        made = f"{catcher.count} launch{'es' * (catcher.count != 1)}"
-        raise LaunchError(f"{wish.target} made {made}, so there is no launch {wish.launch or 1}")
+        raise target.missing_launch(catcher.count)
     number, launch, first = catcher.kept
-    if catcher.count > 1 and not wish.launch:
-        print(f"gpusim: this is launch {number} of {catcher.count}; see --launch", file=sys.stderr)
+    if catcher.count > 1 and not target.launch:
+        remark(f"gpusim: this is launch {number} of {catcher.count}; see --launch")
     subject = Subject(first, lambda block: launch.again(first, block))
-    faults, block = first.header.faults, wish.block
+    faults, block = first.header.faults, target.block
     if block is None and first.header.full:
         # One block has more room alone. An endless one has no end to reach.
         is_endless = any(fault.is_endless for fault in faults)

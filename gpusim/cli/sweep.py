@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import io
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpusim.cli import targets
-from gpusim.cli.saving import require_folder
-from gpusim.errors import LaunchError, printable
+from gpusim.cli.output import BAD_INPUT, FINDING, FINE, remark, require_writable
+from gpusim.cli.targets import Target, find_script, parse_settings
+from gpusim.errors import LaunchError
 from gpusim.machines import Machine
 from gpusim.tools.sweep import MOST_ROWS, Sweep, sweep
+from gpusim.tools.sweep.trial import OK, REFUSED
 
 _TABLES = (".csv", ".json")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -40,16 +40,11 @@ class _Entry:
 @dataclass(frozen=True)
 class _Script:
     name: str
-    path: Path
-    args: list[str]
+    target: Target
 
     def __call__(self, /, **values: Any) -> None:
-        args = self.args
-        for name, value in values.items():
-            filled = [arg.replace(f"{{{name}}}", str(value)) for arg in args]
-            args = filled if filled != args else [*args, f"--{name}={value}"]
         with _ONE_SCRIPT, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-            verdict = targets.run(str(self.path), args, [], None, lambda run: None)
+            verdict = self.target.with_values(values).run()
         if verdict.status:
             last = errors.getvalue().strip().rpartition("\n")[2]
             raise SystemExit(f"status {verdict.status}: {last}".removesuffix(": "))
@@ -71,26 +66,24 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def subject(
-    target: str, script_args: list[str], settings: list[str]
+def _configurations(
+    target: Target, settings: list[str]
 ) -> tuple[Callable[..., None], dict[str, list[Any]]]:
     """The function to sweep, and its parameters. A name that is set twice has both's values."""
     parameters: dict[str, list[Any]] = {}
     for setting in settings:
-        for name, text in targets.parse_settings([setting]).items():
+        for name, text in parse_settings([setting]).items():
             parameters.setdefault(name, []).extend(_values(text))
     if "machine" in parameters:
         raise LaunchError("give the machines with --machine, as in --machine h100,mi300x")
-    if targets.is_script(target, script_args, []):
-        if not Path(target).is_file():
-            raise LaunchError(f"there is no script {target}")
-        return _Script(Path(target).name, Path(target).absolute(), script_args), parameters
+    if script := target.script:
+        return _Script(script.name, replace(target, name=str(find_script(script)))), parameters
     from primitives import catalog
 
-    entry = catalog.find(target)
+    entry = catalog.find(target.name)
     for name in parameters:
         entry.require_parameter(name)
-    return _Entry(target), parameters
+    return _Entry(target.name), parameters
 
 
 @contextmanager
@@ -109,18 +102,19 @@ def _cluster(address: str | None) -> Iterator[Any]:
         raise LaunchError(f"there is no Dask scheduler at {address}: {error}") from None
     with client:
         if not client.nthreads():
-            print("gpusim: the cluster has no worker yet; waiting for one", file=sys.stderr)
+            remark("gpusim: the cluster has no worker yet; waiting for one")
         yield client
 
 
 def run(
-    function: Callable[..., None],
-    parameters: dict[str, list[Any]],
+    target: Target,
+    settings: list[str],
     machines: Sequence[str],
     by: str,
     jobs: int | None,
     scheduler: str | None,
 ) -> Sweep:
+    function, parameters = _configurations(target, settings)
     names = [n for each in machines for n in ([each] if Path(each).is_file() else each.split(","))]
     if not names and isinstance(function, _Entry):
         from primitives import catalog
@@ -132,17 +126,20 @@ def run(
         )
 
 
-def require_outputs(paths: Sequence[Path]) -> None:
+def require_outputs(paths: Sequence[Path], as_csv: bool, as_json: bool) -> None:
     """Before the sweep, which may take long."""
+    if as_csv and as_json:
+        raise LaunchError("give --csv or --json; -o writes more files")
+    require_writable(*paths)
     for path in paths:
-        require_folder(path)
         if path.suffix.lower() not in _TABLES + _PICTURES:
             known = ", ".join(_TABLES + _PICTURES)
             raise LaunchError(f"a sweep is saved as {known}, and {path} is none of those")
 
 
-def save(result: Sweep, paths: Sequence[Path]) -> None:
-    """Tables first, since there may be nothing to draw."""
+def deliver(result: Sweep, paths: Sequence[Path], as_csv: bool, as_json: bool) -> int:
+    """Gives the exit status. Tables are saved first, since there may be nothing to draw."""
+    print(result.to_csv() if as_csv else result.to_json() if as_json else f"{result}\n", end="")
     for path in sorted(paths, key=lambda path: path.suffix.lower() in _PICTURES):
         if path.suffix.lower() in _TABLES:
             result.save(path)
@@ -150,4 +147,8 @@ def save(result: Sweep, paths: Sequence[Path]) -> None:
             import viz
 
             viz.sweep(result).save(path)
-        print(printable(f"gpusim: wrote {path}"), file=sys.stderr)
+        remark(f"gpusim: wrote {path}")
+    statuses = {row.status for row in result}
+    if statuses - {OK, REFUSED}:
+        return FINDING
+    return FINE if OK in statuses else BAD_INPUT

@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 
@@ -101,11 +102,33 @@ def test_list_and_machines(gpusim):
     assert "measured" in gpusim("machines", "h100")[1]
 
 
-def test_help_does_not_import_numba():
-    command = [sys.executable, "-X", "importtime", "-m", "gpusim", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
-    assert "gpusim.cli" in result.stderr
-    assert "numba.core" not in result.stderr
+def test_help_and_version(gpusim):
+    status, out, _ = gpusim("-h")
+    assert (status, "..." in out.partition("Commands:")[2]) == (0, False)
+    assert gpusim("--version")[:2] == (0, f"gpusim {metadata.version('gpusim')}\n")
+
+
+def test_a_refused_launch_names_the_scripts_line(gpusim, script):
+    script.write_text(SCRIPT.replace("64](np.zeros(40", "4096](np.zeros(40"), encoding="utf-8")
+    status, _, err = gpusim("run", script)
+    assert (status, err.splitlines()[-1]) == (2, f"  at {script}:11: fill[1, 4096](np.zeros(40))")
+
+
+def test_targets_that_are_nearly_right(gpusim, script, monkeypatch):
+    monkeypatch.chdir(script.parent)
+    gpusim("run", script, "--save-trace", "saved.trace", "--", 40)
+    for arguments, words in [
+        (("run", "my kernel"), "write my kernel.py"),
+        (("run", "saved.trace"), "a saved trace is for step, plot and report"),
+        (("advise", "./saved.trace"), "a saved trace is for step, plot and report"),
+        (("step", "kernel.cu"), "gs.load_cuda('kernel.cu')"),
+        (("report", "saved.trace", "-o", "page.png"), "use gpusim plot"),
+        (("run", script, "--save-trace", "."), "is a folder"),
+    ]:
+        status, out, err = gpusim(*arguments)
+        assert (status, out, words in err) == (2, "", True), err
+    script.rename("IDLE.PY").write_text("print(1)", encoding="utf-8")
+    assert gpusim("run", "IDLE.PY") == (0, "1\n", "gpusim: IDLE.PY launched no kernel\n")
 
 
 LONG = """\

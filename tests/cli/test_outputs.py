@@ -29,6 +29,18 @@ def test_plot(gpusim, tmp_path, options, words):
     assert "<svg" in (tmp_path / "p.svg").read_text(encoding="utf-8")
 
 
+def test_a_script_is_set_against_itself_with_another_argument(gpusim, tmp_path):
+    script = tmp_path / "gather.py"
+    script.write_text(
+        "import sys\nimport numpy as np\nfrom tests.trace.kernels import strided\n"
+        "stride = int(sys.argv[-1].removeprefix('--stride='))\n"
+        "strided[1, 32](np.zeros(256), np.zeros(32), stride, 0, timing=False)\n",
+        encoding="utf-8",
+    )
+    options = ("--against", "stride=1", "-o", tmp_path / "p.svg", "--", "--stride=4")
+    assert "stride=1 takes 60% fewer global sectors" in gpusim("plot", script, *options)[1]
+
+
 def test_the_worst_access_may_be_global_and_in_a_saved_trace(gpusim, tmp_path):
     gpusim(
         "run",

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from gpusim.cli.crosscheck import Request, replay
-from gpusim.cli.spread import Recipe
+from gpusim.cli.recipes import Recipe
 from gpusim.machines import load_machine
 from gpusim.tools.crosscheck import readings
 from tests.cuda.cards import PROGRAMS

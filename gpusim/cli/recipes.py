@@ -65,7 +65,7 @@ def _one_block(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def recipes(entry: catalog.Entry, machine: Machine) -> Iterator[Recipe]:
+def recipes_for(entry: catalog.Entry, machine: Machine) -> Iterator[Recipe]:
     """The defaults, the variants, those in other types, and those cut down to one block."""
     variants = [Recipe.of(entry, machine, settings) for settings in entry.variants]
     found = [Recipe.of(entry, machine, {}), *variants]
