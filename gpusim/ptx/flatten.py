@@ -5,15 +5,15 @@ from __future__ import annotations
 from gpusim.errors import CompileError, Frame
 from gpusim.ir.types import I32
 from gpusim.ptx import instructions, names, syntax
-from gpusim.ptx.calls import CallGraph, split_call
+from gpusim.ptx.call_graph import CallGraph, split_call
 from gpusim.ptx.code import Code
-from gpusim.ptx.printing import SYSTEM_CALLS
+from gpusim.ptx.lines import Lines
+from gpusim.ptx.namespaces import Call
 from gpusim.ptx.recursion import Recursion, tie_calls
-from gpusim.ptx.scopes import Call
-from gpusim.ptx.sources import Lines
 from gpusim.ptx.statements import Address, Operand, Register, Slot, Statement, Stretch, registers_in
 from gpusim.ptx.symbols import Linked, Variable
 from gpusim.ptx.syntax import Declaration, Instruction, Name, Routine, Unit
+from gpusim.ptx.system_calls import SYSTEM_CALLS
 
 MOST_STATEMENTS = 1 << 18
 

@@ -19,15 +19,20 @@ _SMALL_MASK = 1 << 16
 _STEPS = ("add", "sub", "or", "xor")
 
 
+def merged_at(node: Node) -> Iterator[tuple[Value, Value]]:
+    """The values of a loop or a scope, each with what this node gives it."""
+    if isinstance(node, Loop):
+        yield from zip(node.values, node.initial, strict=True)
+    elif isinstance(node, Jump) and node.target:
+        yield from zip(node.target.values, node.args, strict=True)
+
+
 def _flows(nodes: list[Node]) -> Iterator[tuple[Value, Instr | Value]]:
     """Each integer, with an instruction or another value that it may come from."""
     for node in walk(nodes):
         if isinstance(node, Instr):
             yield from ((result, node) for result in node.results if result.dtype in INTEGERS)
-        elif isinstance(node, Loop):
-            yield from zip(node.values, node.initial, strict=True)
-        elif isinstance(node, Jump) and node.target:
-            yield from zip(node.target.values, node.args, strict=True)
+        yield from merged_at(node)
 
 
 def _of_result(instr: Instr, found: dict[Value, Origin]) -> Origin:

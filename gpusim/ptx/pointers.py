@@ -157,20 +157,15 @@ class Resolver:
         if len(regions) == 1 and space != "global":
             regions[0].dtype = regions[0].dtype or request.dtype
             self._check_bounds(regions[0], address, guard, request)
-        stride = e.code.frame_bytes * (space == "local")
-        numbers = frozenset(region.number for region in regions)
-        narrow = request.block_scope and space == "global"
         access = Access(
             space,
             request.size,
             _UNNAMED,
-            numbers,
+            frozenset(region.number for region in regions),
             mode,
-            True,
-            0,
-            stride,
-            narrow,
-            request.may_unroll,
+            thread_stride=e.code.frame_bytes * (space == "local"),
+            block_scope=request.block_scope and space == "global",
+            may_unroll=request.may_unroll,
         )
         return e.view(address, U64 if space == "global" else U32), access
 

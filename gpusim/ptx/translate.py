@@ -9,7 +9,7 @@ from typing import Any
 
 from gpusim.errors import CompileError, Frame
 from gpusim.ir.nodes import Function
-from gpusim.ptx import flow, guesses, names, printing
+from gpusim.ptx import flow, names, swap_loops, system_calls
 from gpusim.ptx.emitter import Emitter
 from gpusim.ptx.flatten import flatten
 from gpusim.ptx.pointers import Resolver
@@ -66,9 +66,9 @@ class Entry:
         with self.nesting_limit():
             body = Structurer(e, self.flow).run()
             body[:0], e.prologue = e.prologue, []
-            guesses.mark_atomic(body)
+            swap_loops.mark_guesses_atomic(body)
             resolver = Resolver(e, body)
-            resolver.resolve(body, printing.SYSTEM_CALLS)
+            resolver.resolve(body, system_calls.SYSTEM_CALLS)
         regions, frame = e.regions, self.code.frame_bytes
         function = Function(
             self.name,

@@ -13,6 +13,7 @@ from gpusim.ptx.instructions import (  # noqa: F401 - each adds its rows
     floats,
     integers,
     memory,
+    system,
     warp,
 )
 from gpusim.ptx.instructions.table import FLOAT_ROWS, REALS, ROWS
@@ -26,7 +27,7 @@ _FAMILIES = {
     "clusters": ("barrier.cluster", "mapa", "getctarank", "clusterlaunchcontrol"),
 }
 _FAMILY_OF = {start: family for family, starts in _FAMILIES.items() for start in starts}
-_OUR_OWN = ("fault", "system")
+_OUR_OWN = ("fault", "system")  # inlining makes these; they are not PTX
 
 
 def require_known(statement: Statement) -> None:

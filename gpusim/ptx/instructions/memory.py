@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gpusim.ir import ops
 from gpusim.ir.build import defined_by
@@ -273,17 +272,3 @@ def _copy(e: Emitter) -> None:
         e.emit("async_commit")
     if action != "commit_group":
         e.emit("async_wait", detail=_constant(e, (*e.operands, 0)[0]))
-
-
-@instruction("system", takes_guard=False)
-def _system_call(e: Emitter) -> None:
-    """Its first argument is a text, which is known once the pointers have been traced."""
-    result, *slots = e.operands
-    args = [s for s in slots[:2] if isinstance(s, Slot) and len(s.words) == 2]
-    if len(args) != 2:
-        raise e.refuse("takes two pointers first")
-    pointers = (e.regroup([e.held(word) for word in slot.words], I64)[0] for slot in args)
-    function = e.modifiers.pop()
-    e.emit(function, tuple(pointers), detail=replace(e.statement, opcode=f"a call of {function}"))
-    for word in result.words if isinstance(result, Slot) else ():
-        e.write(word, constant(U32, 0))

@@ -1,10 +1,10 @@
-"""Shuffles, votes, and the instructions that only hint or stop."""
+"""Shuffles, votes and reductions among the lanes of a warp."""
 
 from __future__ import annotations
 
 from functools import reduce
 
-from gpusim.ir.nodes import FALSE, TRUE, Constant, Value, constant
+from gpusim.ir.nodes import TRUE, Constant, Value, constant
 from gpusim.ir.types import BOOL, I32, U32
 from gpusim.ptx import special
 from gpusim.ptx.emitter import Emitter
@@ -129,20 +129,3 @@ def _reduce(e: Emitter) -> None:
     value, mask = e.sources(U32, U32)
     total = e.action("combine", e.op("xor", value, bias), _voters(e, mask), dtype=U32, detail=op)
     e.result(e.op("xor", total, bias))
-
-
-@instruction("trap", "brkpt", takes_guard=False)
-def _trap(e: Emitter) -> None:
-    e.expect(0)
-    e.check(FALSE, "assertion", "the kernel traps here")
-
-
-@instruction("fault")
-def _fault(e: Emitter) -> None:
-    e.check(FALSE, "assertion", str(e.operands[0]))
-
-
-@instruction("nanosleep", "prefetch", "prefetchu", "pmevent", "griddepcontrol", "setmaxnreg")
-def _hint(e: Emitter) -> None:
-    """These change no value. What they do to time is not modelled."""
-    e.modifiers.clear()

@@ -15,8 +15,8 @@ from gpusim.ir.types import I64, U32
 from gpusim.machines.occupancy import round_up
 from gpusim.ptx import symbols, syntax
 from gpusim.ptx.code import Code
+from gpusim.ptx.lines import Lines
 from gpusim.ptx.recursion import DEEPEST
-from gpusim.ptx.sources import Lines
 from gpusim.ptx.statements import (
     Address,
     Compound,

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from gpusim.ir import ops
 from gpusim.ir.build import defined_by
-from gpusim.ir.nodes import Instr, Jump, Loop, Node, Value, walk
+from gpusim.ir.nodes import Instr, Node, Value, walk
+from gpusim.ptx.origins import merged_at
 
 _KEEPING_BITS = ("move", "pack", "low_half", "high_half", "convert")
 
@@ -49,19 +50,12 @@ def _loads_behind(value: Value, incoming: dict[Value, list[Value]]) -> Iterator[
         pending += copy.args if copy else incoming.get(value, ())
 
 
-def mark_atomic(body: list[Node]) -> None:
+def mark_guesses_atomic(body: list[Node]) -> None:
     incoming: dict[Value, list[Value]] = {}
-    swaps = []
-    for node in walk(body):
-        if isinstance(node, Loop):
-            for value, initial in zip(node.values, node.initial, strict=True):
-                incoming.setdefault(value, []).append(initial)
-        elif isinstance(node, Jump) and node.target:
-            for value, arg in zip(node.target.values, node.args, strict=True):
-                incoming.setdefault(value, []).append(arg)
-        elif isinstance(node, Instr) and node.op == "atomic" and node.detail.mode == "cas":
-            swaps.append(node)
-    for swap in swaps:
+    for value, source in (pair for node in walk(body) for pair in merged_at(node)):
+        incoming.setdefault(value, []).append(source)
+    atomics = (node for node in walk(body) if isinstance(node, Instr) and node.op == "atomic")
+    for swap in (each for each in atomics if each.detail.mode == "cas"):
         address, _, _, expected = swap.args
         for load in _loads_behind(expected, incoming):
             if not load.detail.mode and _is_same(load.args[0], address):
