@@ -15,7 +15,7 @@ from typing import Any
 from gpusim.errors import TraceError, printable
 from gpusim.trace.accesses import name_lanes
 from gpusim.trace.archive import writing
-from gpusim.trace.header import LANE_OPS
+from gpusim.trace.header import LANE_OPS, spelt
 from gpusim.trace.trace import Trace
 from viz import sources
 from viz.flow import lane_flow
@@ -53,12 +53,8 @@ def _figure(draw: Callable[..., Plot], *arguments: Any) -> list[tuple[str, Html]
     with suppress(TraceError):
         plot = draw(*arguments)
         data = base64.b64encode(plot.render(".svg")).decode()
-        return [
-            (
-                plot.finding,
-                tag("img", src=Html(f"data:image/svg+xml;base64,{data}"), alt=plot.finding),
-            )
-        ]
+        image = tag("img", src=Html(f"data:image/svg+xml;base64,{data}"), alt=plot.finding)
+        return [(plot.finding, image)]
     return []
 
 
@@ -91,10 +87,7 @@ class _Page:
 
     def overview(self) -> Iterator[Html]:
         summary, header = self.summary, self.header
-        grid, block = (
-            "x".join(map(str, e)).removesuffix("x1").removesuffix("x1")
-            for e in (header.grid, header.block)
-        )
+        grid, block = spelt(header.grid), spelt(header.block)
         yield tag("h1", f"{header.kernel} on {header.machine}")
         yield tag(
             "p",

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpusim.cli.output import remark
 from gpusim.cli.targets import Target
-from gpusim.driver import memory
 from gpusim.driver.job import Job, Selection
 from gpusim.errors import KernelError, LaunchError
 from gpusim.ir.nodes import Function
@@ -21,6 +18,7 @@ from gpusim.launch import recording
 from gpusim.launch.kernel import Launcher
 from gpusim.launch.run import Run
 from gpusim.launch.watchers import Watcher, watching
+from gpusim.tools.repeat import Repeatable
 from gpusim.trace.files import load_trace
 from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.trace import Trace
@@ -54,41 +52,12 @@ def sample(job: Job) -> Selection | None:
     return recording.selection(blocks, job, MOST_INSTRUCTIONS)
 
 
-class _Launch:
-    """A launch with its inputs as they were, so that it can run again."""
-
-    def __init__(self, launcher: Launcher, job: Job, *rest: Any) -> None:
-        self.launcher, self.job, self.rest = launcher, job, rest
-        self.inputs: list[tuple[NDArray[Any], NDArray[Any]]] = []
-
-    def keep_inputs(self) -> None:
-        arrays = (each.array for each in self.job.arrays if each.array.flags.writeable)
-        self.inputs = [(array, array.copy()) for array in arrays]
-
-    def again(self, first: Trace, block: Any) -> Trace:
-        blocks = recording.selection([block], self.job, MOST_INSTRUCTIONS)
-        request = recording.Request(blocks, lambda: getattr(first.replayer, "noted", None))
-        function, check, timing = self.rest
-        with (
-            memory.undoing([array for array, _ in self.inputs], True),
-            redirect_stdout(io.StringIO()),
-        ):
-            for array, values in self.inputs:
-                array[...] = values
-            try:
-                run = self.launcher.simulate(self.job, function, check, timing, request)
-            except KernelError as error:
-                run = error.run
-        assert run.trace is not None
-        return run.trace
-
-
 class _Catcher:
     """Keeps the launch that was asked for; or else the first that fails, or else the first."""
 
     def __init__(self, target: Target) -> None:
         self.target, self.count, self.failed = target, 0, False
-        self.kept: tuple[int, _Launch, Trace] | None = None
+        self.kept: tuple[int, Repeatable, Trace] | None = None
 
     @property
     def is_wanted(self) -> bool:
@@ -96,7 +65,7 @@ class _Catcher:
 
     def on_launch(self, launcher: Launcher, job: Job, function: Function, *options: bool) -> None:
         self.count += 1
-        self.launch = _Launch(launcher, job, function, *options)
+        self.launch = Repeatable(launcher, job, function, *options)
         if self.is_wanted:
             self.launch.keep_inputs()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -16,10 +17,14 @@ from numpy.typing import NDArray
 from gpusim.driver.job import Job, Selection
 from gpusim.errors import TraceError, printable
 from gpusim.ir import types
+from gpusim.ir.nodes import Function
 from gpusim.launch import recording
+from gpusim.launch.kernel import Launcher
 from gpusim.launch.run import Run
 from gpusim.launch.watchers import Watcher, watching
 from gpusim.testing import order, outputs
+from gpusim.tools.digests import digest
+from gpusim.tools.repeat import Repeatable
 from gpusim.trace.archive import check_format, writing
 from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.steps import AtLine
@@ -38,10 +43,26 @@ def _first_blocks(job: Job) -> Selection | None:
     return recording.selection(range(count), job, MOST_INSTRUCTIONS)
 
 
+class _Recorder(threading.local):
+    """Where long loops fill the trace before its first block ends, that one is run again alone."""
+
+    def before(self, launcher: Launcher, job: Job, function: Function, *_: bool) -> None:
+        self.launch = Repeatable(launcher, job, function, check=False, timing=False)
+        if job.blocks > 1:
+            self.launch.keep_inputs()
+
+    def after(self, run: Run) -> None:
+        if run.trace is not None and run.trace.header.full and len(run.trace.blocks) > 1:
+            summary, run.trace = run.trace.header.summary, self.launch.again(run.trace, 0)
+            run.trace.header.summary = summary
+        del self.launch
+
+
 def _file_name(name: str) -> str:
     """One that any file system takes, and that no other name gives."""
     safe = re.sub(r"[^A-Za-z0-9_.\[\]-]", "_", name)[:100].lstrip(".")
-    return safe if safe == name else f"{safe}-{outputs.digest(ascii(name).encode())[:8]}"
+    mark = digest(np.frombuffer(ascii(name).encode(), np.uint8))[:8]
+    return safe if safe == name else f"{safe}-{mark}"
 
 
 def _at(place: AtLine) -> str:
@@ -104,15 +125,24 @@ class Golden:
     @staticmethod
     def recording() -> AbstractContextManager[None]:
         """Within this, launches record their first blocks, which the order of access needs."""
-        return watching(Watcher(record=_first_blocks))
+        recorder = _Recorder()
+        return watching(Watcher(recorder.after, on_launch=recorder.before, record=_first_blocks))
 
     def __call__(
-        self, run: Run, /, *, cycles: bool = False, instructions: bool = False, **arrays: Any
+        self,
+        run: Run,
+        /,
+        *unnamed: Any,
+        cycles: bool = False,
+        instructions: bool = False,
+        **arrays: Any,
     ) -> None:
         """`cycles` and `instructions` pin those too, though a new gpusim may change them."""
         __tracebackhide__ = True
         if not isinstance(run, Run):
             raise TypeError(f"golden takes the gs.Run of a launch, not {type(run).__name__}")
+        if unnamed:
+            raise TypeError("give each array a name, as in golden(run, y=y)")
         if not isinstance(cycles, bool) or not isinstance(instructions, bool):
             raise TypeError("cycles and instructions are True or False; name the array otherwise")
         if cycles and run.cycles is None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.testing.outputs import digest
+from gpusim.tools.digests import digest
 from gpusim.trace.accesses import Access
 from gpusim.trace.log import Indices
 from gpusim.trace.steps import Step

@@ -107,7 +107,7 @@ class Buffer:
         if isinstance(layout, SwizzledLayout):
             by = layout.swizzle
             swizzle, layout = (by.bits, by.base, by.shift, int(layout.offset)), layout.layout
-        extents, strides = _plain(layout.shape), _plain(layout.stride)
+        extents, strides = as_integers(layout.shape), as_integers(layout.stride)
         return cls(name, space, dtype.name, address, extents, strides, swizzle)
 
     @property
@@ -176,8 +176,9 @@ class Buffer:
         return elements
 
 
-def _plain(nested: Any) -> Any:
-    return tuple(map(_plain, nested)) if isinstance(nested, tuple) else int(nested)
+def as_integers(nested: Any) -> Any:
+    """A shape or stride without its marks of what is dynamic."""
+    return tuple(map(as_integers, nested)) if isinstance(nested, tuple) else int(nested)
 
 
 class Fault(NamedTuple):
@@ -263,6 +264,11 @@ class Header:
         return lines[frame.line - 1].strip() if 0 < frame.line <= len(lines) else ""
 
 
+def spelt(extents: Dim3) -> str:
+    """A grid or a block, as in 32x8."""
+    return "x".join(map(str, extents)).removesuffix("x1").removesuffix("x1")
+
+
 def linear(position: Any, extents: Dim3, what: str) -> int:
     """A block's or thread's index, given as one number or as (x, y, z)."""
     parts = tuple(position) if isinstance(position, tuple | list) else (position,)
@@ -271,7 +277,6 @@ def linear(position: Any, extents: Dim3, what: str) -> int:
         raise TraceError(f"a {what} is a number or (x, y, z), not {position!r}")
     limits = (math.prod(extents),) if len(parts) == 1 else extents
     if not all(0 <= part < limit for part, limit in zip(parts, limits, strict=False)):
-        shape = "x".join(map(str, extents)).removesuffix("x1").removesuffix("x1")
-        raise TraceError(f"there is no {what} {position!r} among the launch's {shape}")
+        raise TraceError(f"there is no {what} {position!r} among the launch's {spelt(extents)}")
     x, y, z = (*map(int, parts), 0, 0)[:3]
     return x + extents[0] * (y + extents[1] * z)

@@ -55,6 +55,32 @@ def test_a_wrong_value_names_its_thread_and_line(pin, tmp_path, blocks):
     ) in str(caught.value)
 
 
+def test_the_order_is_pinned_where_the_first_blocks_overflow_the_trace(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusim.testing.golden.MOST_INSTRUCTIONS", 20_000)
+
+    @gs.kernel
+    def count(x, flip):
+        for _ in gs.loop(2000):
+            x[gs.block_idx.x, gs.thread_idx.x ^ flip] += 1
+
+    def launch(update, flip):
+        golden, x = Golden(tmp_path, "count", update), np.zeros((8, 32), np.int32)
+        with golden.recording():
+            golden(count[8, 32](x, flip), x=x)
+        assert (x == 2000).all()
+
+    launch(True, 0)
+    launch(False, 0)
+    with pytest.raises(AssertionError, match=r"touches x\[0, 1\] where it touched x\[0, 0\]"):
+        launch(False, 1)
+
+
+def test_an_array_needs_a_name(tmp_path):
+    y = np.zeros(32)
+    with pytest.raises(TypeError, match=r"as in golden\(run, y=y\)"):
+        Golden(tmp_path, "copy")(strided[1, 32](np.zeros(32), y, 1, 0), y)
+
+
 def test_another_order_fails_though_outputs_and_counters_agree(pin):
     pin(update=True)
     with pytest.raises(AssertionError) as caught:

@@ -23,7 +23,7 @@ from gpusim.tools.advise import candidates, sites
 from gpusim.tools.advise.result import Advice, Figures, TensorAdvice
 from gpusim.tools.advise.sites import Allocation, Change, Site
 from gpusim.tools.advise.traffic import Traffic
-from gpusim.tools.crosscheck.readings import digest
+from gpusim.tools.digests import digest
 
 _SAMPLES = (4, 64, 4096)  # blocks to record: more, while those recorded show too few conflicts
 _MOST_RECORDED = 1 << 17  # warp instructions
@@ -81,7 +81,7 @@ class Search:
             image = Image(job)
             job = image.job_on(image.data)
             run = self.launcher.simulate(job, function, True, True, self._request(job))
-        outputs = digest(each.array for each in job.arrays if each.written)
+        outputs = digest(*(each.array for each in job.arrays if each.written))
         return _Version(changes, function, allocations, run, (outputs, printed.getvalue()))
 
     def _proven(self, family: list[Allocation], change: Change) -> _Version | str:

@@ -19,6 +19,7 @@ from gpusim.lang import allocation
 from gpusim.lang.tracer import current
 from gpusim.launch.watchers import Prepare
 from gpusim.layout import AnyLayout, Layout, Swizzle, SwizzledLayout, row_major
+from gpusim.trace.header import as_integers
 
 _USUAL_IMPORT = "gs"
 
@@ -150,11 +151,7 @@ def _spelt(value: AnyLayout | Swizzle, gs: str) -> str:
     if isinstance(value, SwizzledLayout):
         parts = _spelt(value.swizzle, gs), int(value.offset), _spelt(value.layout, gs)
         return "{}.SwizzledLayout({}, {}, {})".format(gs, *parts)
-    return f"{gs}.Layout({_numbers(value.shape)}, {_numbers(value.stride)})"
-
-
-def _numbers(nested: Any) -> Any:
-    return tuple(map(_numbers, nested)) if isinstance(nested, tuple) else int(nested)
+    return f"{gs}.Layout({as_integers(value.shape)}, {as_integers(value.stride)})"
 
 
 def _combined(a: ast.expr, op: ast.Add | ast.Mult, b: ast.expr) -> ast.expr:

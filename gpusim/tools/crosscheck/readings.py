@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,24 +14,12 @@ from numpy.typing import NDArray
 
 from gpusim.cuda.launches import DeviceRun
 from gpusim.errors import LaunchError
-from gpusim.ir import types
-from gpusim.ir.types import UNSIGNED
+from gpusim.tools.digests import bits_of, digest
+from gpusim.trace.header import DTYPES
 
 FORMAT = 1
 _SAMPLES = 96
-_DTYPES = {dtype.name: dtype for dtype in types.ALL}
-
-
-def bits_of(array: NDArray[Any]) -> NDArray[Any]:
-    """The elements in C's order, as unsigned integers."""
-    return array.view(UNSIGNED[array.itemsize]).ravel()
-
-
-def digest(arrays: Iterable[NDArray[Any]]) -> str:
-    state = hashlib.sha256()
-    for array in arrays:
-        state.update(bits_of(array).data)
-    return state.hexdigest()[:16]
+_DAMAGE = (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -46,7 +33,7 @@ class Values:
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> Values:
-        return cls(array.size, digest([array]), bits_of(array).view(array.dtype))
+        return cls(array.size, digest(array), bits_of(array).view(array.dtype))
 
     def thinned(self, most_bytes: int, needs_sample: bool) -> Values:
         """A hash is enough to compare bits, and a tolerance needs some of the numbers."""
@@ -104,7 +91,7 @@ def save(recording: Recording, file: Path) -> None:
 
 
 def _values(data: dict[str, Any]) -> Values:
-    kept = np.frombuffer(base64.b64decode(data.get("values", "")), _DTYPES[data["dtype"]])
+    kept = np.frombuffer(base64.b64decode(data.get("values", "")), DTYPES[data["dtype"]])
     size, step = int(data["size"]), int(data.get("step", 1))
     if step < 1 or kept.size not in (0, -(-size // step)):
         raise ValueError(f"{kept.size:,} values are not one in {step:,} of {size:,}")
@@ -138,14 +125,7 @@ def load(file: Path) -> Recording:
         return Recording(card, versions, [_reading(each, card) for each in data["launches"]])
     except OSError as error:
         raise LaunchError(f"the recording {file} cannot be read: {error.strerror}") from None
-    except (
-        ArithmeticError,
-        AttributeError,
-        KeyError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise LaunchError(
             f"{file} is not a recording from gpusim crosscheck --save: "
             f"{type(error).__name__}: {error}"

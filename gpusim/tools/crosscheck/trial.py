@@ -20,10 +20,11 @@ from gpusim.ir.nodes import Function
 from gpusim.launch.kernel import Launcher
 from gpusim.tools.crosscheck import result
 from gpusim.tools.crosscheck.dependence import ORDER, Dependence
-from gpusim.tools.crosscheck.readings import Reading, Values, bits_of, digest
+from gpusim.tools.crosscheck.readings import Reading, Values
 from gpusim.tools.crosscheck.result import Crosscheck, Difference, Output
 from gpusim.tools.crosscheck.tolerance import tolerance_for
 from gpusim.tools.crosscheck.writers import last_writer
+from gpusim.tools.digests import bits_of, digest
 
 _QUIET_SECTORS = 2048  # a block that loaded 6,250 had a fifth more wavefronts on an H100
 
@@ -64,7 +65,7 @@ class Trial:
 
     def _inputs(self) -> str:
         image = self.image
-        return digest(unrepeated(image.view(array, image.data)) for array in self.job.arrays)
+        return digest(*(unrepeated(image.view(array, image.data)) for array in self.job.arrays))
 
     def against(self, reading: Reading) -> Crosscheck:
         forms = [(array.array.dtype, array.array.size) for array in self.outputs]
@@ -92,7 +93,7 @@ class Trial:
         tolerance = tolerance_for(simulated, causes, requests * self.job.machine.warp_size)
         depends_on = tuple(dict.fromkeys(cause.words for cause in causes))
         output = Output(array.name, result.IDENTICAL, depends_on, tolerance)
-        is_same = digest([simulated]) == card.digest
+        is_same = digest(simulated) == card.digest
         sample = bits_of(simulated)[:: card.step][: card.kept.size]
         wrong = sample != bits_of(card.kept)
         if any(cause.kind == ORDER for cause in causes):
