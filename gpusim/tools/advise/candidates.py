@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from gpusim.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 from gpusim.layout.nested import unflatten
-from gpusim.tools.advise.sites import Allocation, Change
+from gpusim.tools.advise.sites import Change, Declared
 from gpusim.tools.advise.traffic import Traffic
 from gpusim.trace.accesses import BANK_BYTES
 
@@ -37,7 +37,7 @@ def _swizzles(step: int, span: int, size: int) -> Iterator[Swizzle]:
                 yield Swizzle(bits, base, source - base)
 
 
-def _kinds(family: Sequence[Allocation], widest: int, banks: int) -> list[list[Change]]:
+def _kinds(family: Sequence[Declared], widest: int, banks: int) -> list[list[Change]]:
     itemsize = min(each.tensor.dtype.itemsize for each in family)
     vector, span = max(widest // itemsize, 1), max(banks * BANK_BYTES // itemsize, 1)
     step = max(vector, BANK_BYTES // itemsize)
@@ -57,7 +57,7 @@ def _kinds(family: Sequence[Allocation], widest: int, banks: int) -> list[list[C
 
 
 def ranked(
-    family: Sequence[Allocation], traffic: Traffic, banks: int
+    family: Sequence[Declared], traffic: Traffic, banks: int
 ) -> tuple[list[list[Change]], int]:
     """The paddings and the swizzles that lower the recorded conflicts, and how many were tried."""
     kinds, found = _kinds(family, traffic.widest, banks), []

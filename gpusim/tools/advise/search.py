@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusim.cuda.image import Image
-from gpusim.driver.job import Job
+from gpusim.driver.job import BlockTensor, Job
 from gpusim.errors import CompileError, KernelError, LaunchError
 from gpusim.ir.nodes import Function
 from gpusim.launch import recording
@@ -20,6 +20,7 @@ from gpusim.launch.run import Run
 from gpusim.launch.traced import TracedKernel
 from gpusim.launch.watchers import Prepare
 from gpusim.tools.advise import candidates, sites
+from gpusim.tools.advise.predictions import predictions
 from gpusim.tools.advise.result import Advice, Figures, TensorAdvice
 from gpusim.tools.advise.sites import Allocation, Change, Site
 from gpusim.tools.advise.traffic import Traffic
@@ -39,6 +40,7 @@ class _Version:
     changes: Mapping[Site, Change]
     function: Function
     allocations: list[Allocation]
+    tensors: tuple[BlockTensor, ...]
     run: Run
     results: tuple[str, str]  # a digest of its outputs, and what it printed
 
@@ -65,7 +67,7 @@ class Search:
     def _shows_conflicts(self, version: _Version) -> bool:
         """Whether the blocks that were recorded have at least half of their share."""
         trace, total = version.run.trace, version.figures.bank_conflicts
-        if not total or not version.allocations or trace is None or not trace.header.complete:
+        if not total or trace is None or not trace.header.complete:
             return True
         batches = trace.batches(trace.select(lambda op: op.space == "shared" and op.counted))
         seen = sum(int((batch.costs[0] - batch.costs[1]).sum()) for batch in batches)
@@ -82,7 +84,8 @@ class Search:
             job = image.job_on(image.data)
             run = self.launcher.simulate(job, function, True, True, self._request(job))
         outputs = digest(*(each.array for each in job.arrays if each.written))
-        return _Version(changes, function, allocations, run, (outputs, printed.getvalue()))
+        results = (outputs, printed.getvalue())
+        return _Version(changes, function, allocations, job.tensors, run, results)
 
     def _proven(self, family: list[Allocation], change: Change) -> _Version | str:
         """The launch with one more change, or why that will not do."""
@@ -162,7 +165,12 @@ class Search:
                 "The launch takes about as long as before: these conflicts are not what bounds it."
             )
         if before.bank_conflicts and not isinstance(self.launcher.kernel, TracedKernel):
-            notes.append("Only a kernel in the kernel language can be given another layout here.")
+            assert run.trace is not None
+            notes += predictions(run.trace, self.first.tensors)
+            notes.append(
+                "Only a kernel in the kernel language can be given another layout here, so these "
+                "are predictions: change the source, and run it again."
+            )
         elif before.bank_conflicts and not tensors:
             notes.append("The conflicts are in no part of the launch that could be recorded.")
         edits = tuple(sites.edits((site, text) for site, (text, _) in calls.items()))

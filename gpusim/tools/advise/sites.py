@@ -93,10 +93,14 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Allocation:
-    site: Site
+class Declared:
     tensor: BlockTensor  # its layout says where the elements lie, under any swizzle
-    written: AnyLayout  # the first argument
+    written: AnyLayout  # as the source gives it
+
+
+@dataclass(frozen=True)
+class Allocation(Declared):
+    site: Site
     buffer: int
 
 
@@ -125,7 +129,7 @@ def compiled(
         allocation.ARRANGING.reset(token)
     tensors = {each.start: each for each in job.tensors if each.space == "shared"}
     found = [
-        Allocation(site, tensors[start], layout, buffer)
+        Allocation(tensors[start], layout, site, buffer)
         for start, (site, layout, buffer) in calls.items()
         if start in tensors and tensors[start].layout.cosize
     ]
