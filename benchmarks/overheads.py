@@ -4,19 +4,26 @@ and each catalog entry. All are with the default options, checks and timing incl
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from kernels import KERNELS
 from problems import NAMES, problem
 
+import gpusim as gs
+from primitives import catalog
+
 HERE = Path(__file__).parent
+LARGE = 1_000_000  # warp instructions
+SIZES = ("n", "rows", "blocks", "waves", "length")  # one of which sets an entry's grid
 SIMULATOR = {"NUMBA_ENABLE_CUDASIM": "1"}
 # A program of a few launches of one block, for each simulator. It prints its fastest launch.
 SMALL = """
@@ -97,19 +104,40 @@ def benchmark_kernels() -> float:
     return slowest
 
 
-def catalog_entries(benchmark: float) -> None:
-    from primitives import catalog
+def _each_instruction(case: catalog.Case) -> tuple[float, int]:
+    instructions = case.run().counters.instructions
+    return fastest(case.run) / instructions, instructions
 
+
+def _enlarged(entry: catalog.Entry, machine: str, **settings: Any) -> catalog.Case:
+    """With at least `LARGE` warp instructions, by more blocks."""
+    size = next(name for name in SIZES if name in entry.parameters)
+    case = entry.case(machine, **settings)
+    factor = -(-LARGE // case.run(check=False, timing=False).counters.instructions)
+    return entry.case(machine, **settings, **{size: entry.parameters[size] * factor})
+
+
+def _large_cases(entry: catalog.Entry) -> Iterator[tuple[str, catalog.Case]]:
+    """On each machine that has its instructions, in its own type and in float16 or float32."""
+    own = entry.parameters.get("dtype")
+    others = [{"dtype": "float32" if own == "float16" else "float16"}] if own else []
+    for machine, settings in itertools.product(("h100", "mi300x"), [{}, *others]):
+        with contextlib.suppress(gs.Error):
+            yield " ".join([machine, *settings.values()]), _enlarged(entry, machine, **settings)
+
+
+def catalog_entries(benchmark: float) -> None:
+    """Each entry's time for a warp instruction, over the slowest benchmark kernel's."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    rows = []
     for entry in catalog.ENTRIES.values():
-        case = entry.case()
-        instructions, seconds = case.run().counters.instructions, fastest(case.run)
-        rows.append((seconds / instructions, seconds, instructions, entry.name))
-    for each, seconds, instructions, name in sorted(rows, reverse=True):
+        each, instructions = _each_instruction(entry.case())
+        large = (
+            f"{name} {_each_instruction(case)[0] / benchmark:.1f}x"
+            for name, case in _large_cases(entry)
+        )
         print(
-            f"{name}: {instructions:,} instructions in {seconds * 1e3:.0f} ms, "
-            f"each {each / benchmark:.1f}x the slowest benchmark kernel's"
+            f"{entry.name}: {each / benchmark:.1f}x at its default size ({instructions:,} "
+            f"instructions in {each * instructions * 1e3:.1f} ms); large: {', '.join(large)}"
         )
 
 
