@@ -42,6 +42,7 @@ import resource, time, numpy as np
 from kernels import copy
 copy[1, 256](np.ones(256, np.float32), np.ones(256, np.float32), 256)
 x, y = np.ones({0}, np.float32), np.ones({0}, np.float32)
+y[::100] = {1}
 before, start = resource.getrusage(0).ru_maxrss, time.perf_counter()
 copy[x.size // 256, 256](x, y, x.size)
 print(time.perf_counter() - start, (resource.getrusage(0).ru_maxrss - before) * 1024)
@@ -79,11 +80,13 @@ def small_launches() -> None:
 
 
 def growth() -> None:
-    small, large = (min(child(GROWTH.format(n), {}) for _ in range(3)) for n in (10**7, 10**8))
-    print(
-        f"ten times the grid: {large[0] / small[0]:.1f}x the time, and "
-        f"{(large[1] - small[1]) / (10**8 - 10**7):.1f} more bytes for each float32 written"
-    )
+    for output, hundredth in (("a blank array", 1), ("an array that holds data", 2)):
+        programs = (GROWTH.format(n, hundredth) for n in (10**7, 10**8))
+        small, large = (min(child(program, {}) for _ in range(3)) for program in programs)
+        print(
+            f"ten times the grid, into {output}: {large[0] / small[0]:.1f}x the time, and "
+            f"{(large[1] - small[1]) / (10**8 - 10**7):.1f} more bytes for each float32 written"
+        )
 
 
 def benchmark_kernels() -> float:

@@ -70,13 +70,10 @@ class Error(Exception):
     """The base of every error that gpusim raises."""
 
 
-class CompileError(Error):
-    """A kernel was refused while it was traced. The tracer fills in `stack`."""
+class _Located:
+    """What has a stack, and is reported at the user's line of it."""
 
-    def __init__(self, message: str, stack: Stack = ()) -> None:
-        super().__init__(message)
-        self.message = message
-        self.stack = stack
+    stack: Stack
 
     @property
     def file(self) -> str:
@@ -85,6 +82,15 @@ class CompileError(Error):
     @property
     def line(self) -> int:
         return user_frame(self.stack).line
+
+
+class CompileError(_Located, Error):
+    """A kernel was refused while it was traced. The tracer fills in `stack`."""
+
+    def __init__(self, message: str, stack: Stack = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.stack = stack
 
     def __str__(self) -> str:
         return located(self.message, self.stack)
@@ -125,7 +131,7 @@ class NoDeviceError(DeviceError):
 
 
 @dataclass(frozen=True)
-class Access:
+class Access(_Located):
     """One side of a finding: which thread did it, where, and to which element."""
 
     stack: Stack
@@ -134,17 +140,9 @@ class Access:
     tensor: str | None = None
     element: tuple[int, ...] | None = None
 
-    @property
-    def file(self) -> str:
-        return user_frame(self.stack).file
-
-    @property
-    def line(self) -> int:
-        return user_frame(self.stack).line
-
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(_Located):
     """A fault in a kernel. `count` is the number of threads or accesses that showed it."""
 
     kind: str
@@ -153,15 +151,11 @@ class Finding:
     count: int = 1
 
     @property
-    def file(self) -> str:
-        return self.accesses[0].file
-
-    @property
-    def line(self) -> int:
-        return self.accesses[0].line
+    def stack(self) -> Stack:  # type: ignore[override]
+        return self.accesses[0].stack
 
     def __str__(self) -> str:
-        return located(f"{self.kind}: {self.message}", self.accesses[0].stack)
+        return located(f"{self.kind}: {self.message}", self.stack)
 
 
 class KernelError(Error):

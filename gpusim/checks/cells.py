@@ -4,6 +4,9 @@ A cell names the last access, by block, time, warp and lane, and sums up the acc
 nested periods: the launch, the time since the block's last barrier, and the time since the warp
 last synchronised. For each it keeps the kinds of access, and whether they came from several
 blocks, warps or lanes. Several parties with kinds that clash make the word a suspect.
+
+Most groups of eight cells in an array differ only in their lanes, which count up. Such a group is
+kept *packed*, as its first cell, so that the memory for the rest is never touched.
 """
 
 from __future__ import annotations
@@ -41,6 +44,9 @@ IN_EVERY_PERIOD = 2 * (MANY_LANES | MANY_WARPS | MANY_BLOCKS)  # times a kind
 CLASHES = MANY_LANES | MANY_WARPS | MANY_BLOCKS
 THREADS_CLASH = MANY_THREADS >> 2
 COLLIDING = MANY_LANES | MANY_THREADS | BROADCAST
+
+UNPACKED = -1  # in place of a packed group
+_LANE_STEPS = 0x0241  # from one cell to the next: a nibble for each kind of sharing
 
 _SINCE_SYNC = 7 * MANY_LANES
 _SINCE_BARRIER = 7 * MANY_WARPS | MANY_THREADS | BROADCAST
@@ -93,6 +99,32 @@ def _either(builder: Any, flag: Any, *arms: Callable[[], Any]) -> Any:
     for result in results:
         merged.add_incoming(*result)
     return merged
+
+
+def _group_from(builder: Any, first: Any) -> Any:
+    cell: Any = Lanes.splat(builder, first, np.int64, GROUP)
+    steps = cell.full(_LANE_STEPS) >> (cell >> SHARING_SHIFT - 2 & 12) & 15
+    return np.where(cell == 0, cell, cell + steps * np.arange(GROUP))
+
+
+@emitted
+def unpack(builder: Any, first: Any, group: Any) -> None:
+    """Write the group that is packed as `first` at the address `group`."""
+    _group_from(builder, first).store(group)
+
+
+@emitted
+def pack(builder: Any, group: Any) -> Any:
+    """The group at this address, packed, or UNPACKED if that would lose anything."""
+    cells: Any = Lanes.load(builder, group, np.int64, GROUP)
+    differences = (cells != _group_from(builder, cells.lane(0))).to_bits()
+    is_exact = builder.icmp_signed("==", differences, I64(0))
+    return builder.select(is_exact, cells.lane(0), I64(UNPACKED))
+
+
+@emitted
+def copy(builder: Any, group: Any, source: Any) -> None:
+    Lanes.load(builder, source, np.int64, GROUP).store(group)
 
 
 @emitted

@@ -63,6 +63,10 @@ class Order(Struct):
     rows: NDArray[np.int64]  # a row for each lane of a warp; lanes that synchronised share one
     row_length: int  # 0 if lanes never do, so that one row of zeros serves them all
     merged: Annotated[NDArray[np.int64], 64]
+    # The last clock that was asked for a whole block's time, which neighbours ask again
+    asked_clock: int
+    asked_block: int
+    answer: int
 
 
 def make_order(subject: Subject, engine: Engine, room: int) -> Order:
@@ -147,6 +151,22 @@ def _pool(order: Order, block: Block, first: int, end: int, lanes: int) -> None:
 
 
 @compiled
+def _release_together(order: Order, block: Block) -> None:
+    """At a barrier. If all the accesses since the last were fenced, one key stands for them."""
+    fenced = 0
+    for index in range(order.threads_per_block):
+        thread = thread_of(order, index)
+        if thread.accessed > block.barrier and thread.fenced != thread.accessed:
+            return
+        fenced |= thread.fenced
+    if fenced:
+        key, clocks, first = _key(order, block.block - 1, -1), order.clocks, thread_of(order, 0)
+        first.released = raised(clocks, first.released, key, block.accessed, clocks.count)
+        for index in range(order.threads_per_block):
+            thread_of(order, index).fenced = 0
+
+
+@compiled
 def tick(order: Order) -> Block:
     """The running block, with the barriers that it has passed since it was last seen."""
     slot, block = order.engine.slots[order.engine.slot], order.blocks[order.engine.slot]
@@ -161,6 +181,8 @@ def tick(order: Order) -> Block:
             thread.near_observed = thread.near_released = 0
         block.block, block.barriers, block.accessed, block.communicates = slot.block + 1, -1, 0, 0
     if block.barriers != slot.barriers:
+        if block.communicates:
+            _release_together(order, block)
         block.barriers, block.barrier, block.settled = slot.barriers, order.now, block.accessed
         if block.communicates:
             _pool(order, block, 0, order.threads_per_block, -1)
@@ -284,7 +306,10 @@ def precedes(
         if in_warp and time < order.rows[_row(order, first, thread.row) + other - first]:
             return BY_WARP
     if thread.known:
-        whole = time_of(order.clocks, thread.known, _key(order, other_block, -1))
-        if time < max(whole, time_of(order.clocks, thread.known, _key(order, other_block, other))):
+        if order.asked_clock != thread.known or order.asked_block != other_block:
+            order.asked_clock, order.asked_block = thread.known, other_block
+            order.answer = time_of(order.clocks, thread.known, _key(order, other_block, -1))
+        key = _key(order, other_block, other)
+        if time < order.answer or time < time_of(order.clocks, thread.known, key):
             return BY_BLOCK_OR_CLOCK
     return UNORDERED

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.checks.cells import TIME_SHIFT
+from gpusim.checks.cells import GROUP, TIME_SHIFT
 from gpusim.checks.footprints import Footprints
 from gpusim.checks.regions import Region
 from gpusim.checks.subject import Step
@@ -52,6 +54,7 @@ class Sieve(Struct):
     copies: Table[Copy]
     copies_per_block: int
     commits: NDArray[np.int32]  # by thread: the groups that it has closed
+    group: Annotated[NDArray[np.int64], 2 * GROUP]  # a packed one, while it is updated
     # What it has found
     has_suspects: int
     has_undefined: int

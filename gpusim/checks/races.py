@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from gpusim.checks import history as histories
 from gpusim.checks import order as ordering
-from gpusim.checks import pieces, regions, reports
+from gpusim.checks import pieces, regions, reports, screen
 from gpusim.checks.history import NOT_YET, Entry, History, Site
 from gpusim.checks.order import Block
 from gpusim.checks.regions import Region, Watched
 from gpusim.checks.reports import Reports
+from gpusim.checks.screen import Screen, Screening
 from gpusim.checks.subject import (
     ATOMIC,
     BLOCK_SCOPE,
@@ -55,7 +56,8 @@ class Judge(Struct):
     has_block_scope: int
     observes: NDArray[np.int8]  # by pc: an atomic whose result is used
     share: int  # of the suspects, which this run judges
-    shares: int  # a power of two
+    shares: int  # a power of two; 0 in a run that only screens
+    screen: Screen
 
 
 _judge_at = struct_at(Judge)
@@ -191,6 +193,9 @@ def _access(judge: Judge, block: Block, code: Code) -> None:
         active = warp_lanes(engine, engine.mask, engine.access_warp)
         ordering.synchronise(history.order, block, first, active)
     lanes, (size, total) = pieces.holders(engine, code), pieces.sizes(code)
+    if not judge.shares:
+        screen.sift(judge.screen, history.order, block, code, judge.steps[engine.pc])
+        lanes, total = lanes if effects & ATOMIC else 0, 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
@@ -254,7 +259,10 @@ def _watch(address: int) -> int:
 
 
 class Judging:
-    """The search for races, attached to an engine, with `room` for accesses and for clocks."""
+    """The search for races, attached to an engine, with `room` for accesses and for clocks.
+
+    With a `screening` it keeps the order for that, and judges nothing.
+    """
 
     def __init__(
         self,
@@ -264,6 +272,7 @@ class Judging:
         found: Reports,
         share: tuple[int, int],
         room: tuple[int, int],
+        screening: Screening | None = None,
     ) -> None:
         outline, lockstep = subject.outline, subject.machine.lockstep
         has_fences = outline.having(FENCE).any()
@@ -284,8 +293,10 @@ class Judging:
             has_block_scope=outline.has_block_scope,
             observes=observes,
             share=share[0],
-            shares=share[1],
+            shares=0 if screening else share[1],
         )
+        if screening:
+            self.state.screen = screening.state
         instructions = outline.having(SYNC_WARP, FENCE, COMMIT, WAIT, *[BRANCH] * lockstep)
         accesses = regions.reaching(subject, suspects) | atomics & has_fences
         Watcher(_watch, self.state, instructions, accesses).attach(engine)

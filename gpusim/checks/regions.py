@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,8 @@ class Region(Struct):
     shift: int  # a cell stands for 2**shift bytes
     slot_bytes: int  # from one resident block's cells to the next's; 0 in global memory
     only_written: int  # by plain stores
+    packed: int  # the address of a word for each group of the sieve's cells; 0 if none are packed
+    plane: int  # the cells in each of the screen's planes
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Watched:
     end: int
     shift: int
     widest: int  # access
+    finest: int  # the shift of a cell that no access divides
     only_written: bool = False
 
     @property
@@ -49,6 +52,10 @@ class Watched:
     @cached_property
     def flags(self) -> NDArray[np.uint8]:
         return np.zeros((self.end - self.start) // _BYTES_PER_FLAG_BYTE + 1, np.uint8)
+
+    def unsuspected(self) -> Watched:
+        """The same bytes with no flag set, in cells that no access divides."""
+        return replace(self, shift=self.finest)
 
 
 def _overlapping(arrays: list[Span]) -> list[list[int]]:
@@ -67,9 +74,10 @@ def _watch(
 ) -> Watched:
     """A cell is as wide as the accesses allow, and in global memory at least a word."""
     sizes = {subject.program.instructions[pc].size for pc in pcs}
-    unit = max(subject.machine.memory.alignment(min(sizes)), 4 if space == "global" else 1)
+    finest = subject.machine.memory.alignment(min(sizes)).bit_length() - 1
+    shift = max(finest, 2) if space == "global" else finest
     start -= start % _BYTES_PER_FLAG_BYTE
-    return Watched(space, numbers, pcs, start, end, unit.bit_length() - 1, max(sizes))
+    return Watched(space, numbers, pcs, start, end, shift, max(sizes), finest)
 
 
 def watched_memory(subject: Subject) -> list[Watched]:
@@ -110,7 +118,7 @@ def region_table(subject: Subject, watched: list[Watched]) -> Table[Region]:
         for number in each.numbers:
             origin = (number << ALLOCATION_SHIFT) + each.start
             flags = address_of(each.flags)
-            table.rows[number] = (origin, flags, 0, each.shift, slot_bytes, each.only_written)
+            table.rows[number] = (origin, flags, 0, each.shift, slot_bytes, each.only_written, 0, 0)
     return table
 
 

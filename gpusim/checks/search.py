@@ -9,9 +9,11 @@ import numpy as np
 
 from gpusim.checks import regions, reports
 from gpusim.checks.races import Judging
+from gpusim.checks.regions import Watched
 from gpusim.checks.reports import Report, Reports
+from gpusim.checks.screen import Screening
 from gpusim.checks.sieve import Sifting
-from gpusim.checks.subject import Subject
+from gpusim.checks.subject import FENCE, Subject
 from gpusim.checks.undefined import Tracking
 from gpusim.engine.state import Engine
 from gpusim.errors import LaunchError
@@ -21,6 +23,7 @@ ROOM_FOR_COUNTING = 1 << 20  # once a race is found, no more is taken just to fi
 MOST_ROOM = 1 << 25
 WORDS_AT_ONCE = 1 << 16  # suspects that one run may judge, however small the arrays
 MOST_RUNS = 32
+FEWEST_SCREENED = 1 << 10  # words
 _ENTRIES_PER_WORD = 3
 
 
@@ -30,6 +33,14 @@ class Rerun(Protocol):
     engine: Engine
 
     def run(self, should_stop: Callable[[], bool]) -> None: ...
+
+
+def _flagged(watched: list[Watched]) -> list[Watched]:
+    return [each for each in watched if each.flags.any()]
+
+
+def _words(suspects: list[Watched]) -> int:
+    return sum(int(np.bitwise_count(each.flags).sum()) for each in suspects)
 
 
 class Search:
@@ -43,7 +54,9 @@ class Search:
     def settle(self, rerun: Callable[[], Rerun]) -> tuple[list[Report], list[Report]]:
         """The races, and the uses of undefined values."""
         has_suspects, has_undefined = self.sifting.finish()
-        races = reports.listed(self._judge(rerun)) if has_suspects else []
+        suspects = _flagged(self.watched) if has_suspects else []
+        suspects = self._screen(rerun, suspects)
+        races = reports.listed(self._judge(rerun, suspects)) if suspects else []
         if not has_undefined:
             return races, []
         again = rerun()
@@ -51,10 +64,23 @@ class Search:
         again.run(lambda: False)
         return races, reports.listed(tracking.found)
 
-    def _judge(self, rerun: Callable[[], Rerun]) -> Reports:
+    def _screen(self, rerun: Callable[[], Rerun], suspects: list[Watched]) -> list[Watched]:
+        """Clear the words of arrays that fences put in order, if they are worth a run."""
+        arrays = [each for each in suspects if each.space == "global"]
+        if _words(arrays) < FEWEST_SCREENED or not self.subject.outline.having(FENCE).any():
+            return suspects
+        found, room = reports.make_reports(self.subject), FIRST_ROOM + 32 * self.subject.blocks
+        while room <= MOST_ROOM:
+            screening = Screening(self.subject, arrays)
+            if not any(self._attempt(rerun(), arrays, found, (0, 1), (1, room), screening)):
+                own = [each for each in suspects if each.space != "global"]
+                return own + _flagged(screening.remaining)
+            room *= 4
+        return suspects
+
+    def _judge(self, rerun: Callable[[], Rerun], suspects: list[Watched]) -> Reports:
         """A history is many times its word's size, so many suspects are shared among runs."""
-        suspects = [each for each in self.watched if each.flags.any()]
-        words = sum(int(np.bitwise_count(each.flags).sum()) for each in suspects)
+        words = _words(suspects)
         watched_words = sum(each.end - each.start for each in self.watched) // 4
         at_once = max(WORDS_AT_ONCE, -(-watched_words // MOST_RUNS))
         shares = 1 << ((words - 1) // at_once).bit_length()
@@ -80,11 +106,12 @@ class Search:
     def _attempt(
         self,
         again: Rerun,
-        suspects: list[regions.Watched],
+        suspects: list[Watched],
         found: Reports,
         share: tuple[int, int],
         room: tuple[int, int],
+        screening: Screening | None = None,
     ) -> tuple[bool, bool]:
-        judging = Judging(self.subject, suspects, again.engine, found, share, room)
+        judging = Judging(self.subject, suspects, again.engine, found, share, room, screening)
         again.run(lambda: any(judging.lacks))
         return judging.lacks

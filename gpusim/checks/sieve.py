@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpusim.checks import cells, footprints, periods, pieces, regions
-from gpusim.checks.cells import GROUP, WARP_SHIFT, WHOLE_GROUP
+from gpusim.checks.cells import GROUP, UNPACKED, WARP_SHIFT, WHOLE_GROUP
 from gpusim.checks.footprints import SPARE
 from gpusim.checks.periods import Block, Copy, Sieve, Warp
 from gpusim.checks.regions import CELL_BYTES, Region, Watched
@@ -27,7 +27,15 @@ from gpusim.engine import lane_ops
 from gpusim.engine.state import CHUNK, Code, Engine, warp_lanes
 from gpusim.engine.watchers import Watcher
 from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
-from gpusim.native.jit import as_int, compiled, count_bits, entry_point, inlined, lowest_bit
+from gpusim.native.jit import (
+    as_int,
+    compiled,
+    count_bits,
+    entry_point,
+    inlined,
+    location,
+    lowest_bit,
+)
 from gpusim.native.structs import Table, address_of, array_at, struct_at
 
 _FAR = 1 << ALLOCATION_SHIFT - 1  # addresses further apart than this are in different allocations
@@ -46,6 +54,16 @@ def _suspect(sieve: Sieve, region: Region, cell: int, entry: int, found: int) ->
         found &= found - 1
 
 
+@inlined
+def _unpack(region: Region, cell: int) -> None:
+    """Give the group of this cell its own memory, for good."""
+    packed, group = _cells_at(region.packed), cell >> 3
+    if packed[group] != UNPACKED:
+        if packed[group]:
+            cells.unpack(packed[group], region.cells + CELL_BYTES * GROUP * group)
+        packed[group] = UNPACKED
+
+
 @compiled
 def _excuse_equal_writes(sieve: Sieve, region: Region, index: int, cell: int, verdict: int) -> None:
     """Where nothing reads, writes race only if their values differ. Memory has the last one."""
@@ -55,6 +73,7 @@ def _excuse_equal_writes(sieve: Sieve, region: Region, index: int, cell: int, ve
     if prints.headers[index].collides and not varies:
         varies = pieces.disagree(engine, code)
     for entry in range(first, first + prints.headers[index].count):
+        _unpack(region, cell + prints.offsets[entry] // CELL_BYTES)
         summary = _cells_at(region.cells + CELL_BYTES * cell + prints.offsets[entry])
         summary[0] |= cells.VARIED * varies
         if verdict & WHOLE_GROUP and summary[0] & cells.VARIED:
@@ -117,10 +136,18 @@ def _sift(sieve: Sieve, block: Block, warp: Warp, index: int, base: int, lanes: 
     first, unit, barrier = index * prints.room, 1 << sieve.block_shift, block.barrier
     offsets, shares, explicit, any_of, all_of = prints.offsets, prints.shares, warp.explicit, 0, -1
     entry, end, adjacent = first, first + header.count, first + header.adjacent - GROUP
+    packed = _cells_at(region.packed)
     while entry < end:
-        together = entry <= adjacent
+        together, at, staged = entry <= adjacent, cell + (offsets[entry] >> 3), False
+        if region.packed and together and not at & GROUP - 1:
+            staged = packed[at >> 3] != UNPACKED
+        elif region.packed:
+            for each in range(entry, entry + GROUP):
+                _unpack(region, cell + (offsets[each] >> 3))
+        if staged:
+            cells.unpack(packed[at >> 3], sieve.group)
         verdict = cells.update(
-            start,
+            location(sieve.group) - offsets[entry] if staged else start,
             offsets,
             shares,
             entry,
@@ -133,6 +160,10 @@ def _sift(sieve: Sieve, block: Block, warp: Warp, index: int, base: int, lanes: 
             clashes,
             banned,
         )
+        if staged:
+            packed[at >> 3] = cells.pack(sieve.group)
+            if packed[at >> 3] == UNPACKED:
+                cells.copy(start + offsets[entry], sieve.group)
         if verdict & WHOLE_GROUP and not region.only_written:
             _suspect(sieve, region, cell, entry, verdict & WHOLE_GROUP)
         any_of, all_of = any_of | verdict, all_of & verdict
@@ -237,9 +268,13 @@ class Sifting:
         table = regions.region_table(subject, watched)
         self._cells = []
         for each in watched:
-            copies = 1 if each.space == "global" else resident
-            self._cells.append(np.zeros(copies * each.cell_count, np.int64))
-            table.rows["cells"][each.numbers] = address_of(self._cells[-1])
+            counts = {"cells": resident * each.cell_count}
+            if each.space == "global":
+                groups = -(-each.cell_count // GROUP)
+                counts = {"cells": GROUP * groups, "packed": groups}
+            for name, count in counts.items():
+                self._cells.append(np.zeros(count, np.int64))
+                table.rows[name][each.numbers] = address_of(self._cells[-1])
         has_copies = bool(outline.steps.rows["is_async"].any())
         in_flight = sum(each.cell_count for each in watched if each.space == "shared") * has_copies
         per_lane = max((each.widest >> each.shift for each in watched), default=1)

@@ -15,11 +15,10 @@ from gpusim.cuda.assembly import ALWAYS, DOUBLE, THREADS, WORD, Assembler, Regis
 from gpusim.cuda.lanes import Lanes, Parts
 from gpusim.cuda.plan import Plan
 from gpusim.cuda.spelling import LIBDEVICE, SPELLINGS
-from gpusim.driver.job import Dim3
 from gpusim.errors import CompileError
 from gpusim.ir import ops
 from gpusim.ir.details import Access
-from gpusim.ir.nodes import Function, Instr
+from gpusim.ir.nodes import Dim3, Function, Instr
 from gpusim.ir.types import F32
 
 _SHARED_SPACE, _CONSTANT_SPACE = 3, 4

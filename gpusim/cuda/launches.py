@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gpusim.cuda.image import Bytes
-from gpusim.driver.job import Dim3
+from gpusim.ir.nodes import Dim3
 
 
 @dataclass(frozen=True)

@@ -93,14 +93,11 @@ class _Driver:
         self.recording = Recording(self.instance, selection) if selection else None
         self.only_recording = False
 
-    def step(self) -> int:
-        return self.instance.step(self.progress)
-
     def run(self) -> None:
         engine, status = self.engine, state.RUNNING
         engine.patience = _PATIENCE
         while status != state.FINISHED:
-            status = self.step()
+            status = self.instance.step(self.progress)
             if status >= state.FAILED_CHECK:
                 self.fail(status)
             if self.recording and self.recording.poll() and self.only_recording:
@@ -137,7 +134,7 @@ class _Driver:
             engine.record_entry = 0
             status = state.PAUSED
             while status in (state.PAUSED, state.PRINTING):
-                status = self.step()
+                status = self.instance.step(self.progress)
             if status == state.STEP_LIMIT:
                 self.fail(status)
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from gpusim.ir.nodes import Dim3
 from gpusim.ir.types import DType
 from gpusim.layout import AnyLayout
 from gpusim.lower.program import Program
 from gpusim.machines import Machine, Occupancy
-
-Dim3 = tuple[int, int, int]
 
 
 @dataclass(frozen=True)

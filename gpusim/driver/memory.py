@@ -16,6 +16,7 @@ from gpusim.errors import LaunchError
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY
 from gpusim.machines.occupancy import round_up
 
+_STRETCH = 1 << 23  # bytes: enough for NumPy to ask for huge pages
 _ALIGNMENT = 256
 _FOREIGN_ALIGNMENT = 16  # what any allocator gives; the host's higher bits vary from run to run
 
@@ -28,10 +29,6 @@ class Placement:
     end: int
     first: int
     to_host: int
-
-
-def _host_address(array: NDArray[Any]) -> int:
-    return int(array.ctypes.data)
 
 
 def whole_of(array: NDArray[Any]) -> NDArray[Any]:
@@ -70,7 +67,7 @@ def place(arrays: Sequence[NDArray[Any]], names: Sequence[str]) -> list[Placemen
         for index in group:
             array, (_, start, end) = arrays[index], spans[index]
             shift = (FIRST_ARRAY + index << ALLOCATION_SHIFT) + free - origin - skipped
-            first = _host_address(array) + shift
+            first = int(array.ctypes.data) + shift
             if array.size and first % array.itemsize:
                 raise LaunchError(
                     f"{names[index]} starts {first % array.itemsize} bytes past a multiple of its "
@@ -92,10 +89,26 @@ def _compact(array: NDArray[Any]) -> NDArray[Any]:
     return np.ctypeslib.as_array((ctypes.c_uint8 * (end - start)).from_address(start))
 
 
+def _saved(array: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """Parts of the array, each with what to assign to put it back.
+
+    An output is often blank, and a stretch that repeats one word needs no copy.
+    """
+    if array.nbytes < 2 * _STRETCH or not array.flags.forc:
+        yield array, array.copy(order="K")
+        return
+    data = array.ravel(order="K").view(np.uint8)
+    for start in range(0, len(data), _STRETCH):
+        part = data[start : start + _STRETCH]
+        part = part.view(np.uint64) if len(part) == _STRETCH else part
+        is_blank = part[0] == part[-1] and part.min() == part.max()
+        yield part, (part[:1] if is_blank else part).copy()
+
+
 @contextmanager
 def undoing(arrays: Sequence[NDArray[Any]], always: bool = False) -> Iterator[Callable[[], None]]:
     """Put the arrays back as they were if the block raises, or `always`, or when it asks."""
-    saved = [(view, view.copy(order="K")) for view in map(_compact, arrays)]
+    saved = [part for array in arrays for part in _saved(_compact(array))]
 
     def undo() -> None:
         for view, copy in saved:

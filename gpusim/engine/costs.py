@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from gpusim.engine import events
-from gpusim.engine.state import MOST_LINES, OBSERVE, UPDATE, Code, Engine, Pattern
-from gpusim.native.jit import compiled, count_bits, lowest_bit
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.engine import events, rows
+from gpusim.engine.state import CHUNK, MOST_LINES, OBSERVE, UPDATE, Code, Engine, Pattern
+from gpusim.ir.types import U64
+from gpusim.native.jit import compiled, count_bits, emitted, inlined, location, lowest_bit
+from gpusim.native.lanes import Lanes
+from gpusim.native.structs import array_at
 
 # Parts of the engine's scratch, for global accesses: an open hash table from line to its index;
 # then for each line its place in that table, its bytes touched (a bit each), and those by sector.
@@ -17,6 +25,8 @@ _DEPTHS = _FILLED + 8 * MOST_LINES
 _WORDS = _DEPTHS + 64
 _DEEPEST = 256
 SCRATCH_WORDS = _WORDS + 64 * _DEEPEST
+
+_numbers_at = array_at(np.int64)
 
 
 @compiled
@@ -80,45 +90,45 @@ def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> N
         pattern.event_cost = 1 if apart else _repeats(engine, pattern, start)
 
 
+@emitted
+def _chunk_within(builder: Any, numbers: Any, least: Any, count: Any) -> Any:
+    distances: Any = Lanes.load(builder, numbers, U64, CHUNK) - rows.splat(builder, least, U64)
+    return (distances < rows.splat(builder, count, U64)).to_bits()
+
+
+@inlined
+def _lanes_within(numbers: NDArray[np.int64], lanes: int, least: int, count: int) -> int:
+    """Those of `lanes` whose number is one of the `count` from `least` on."""
+    found = _chunk_within(numbers, least, count)
+    if lanes >> CHUNK:
+        found |= _chunk_within(location(numbers) + 8 * CHUNK, least, count) << CHUNK
+    return found & lanes
+
+
 @compiled
 def _repeats(engine: Engine, pattern: Pattern, start: int) -> int:
     """A global atomic's cost. A sector takes as many passes as its fullest address has lanes."""
-    most, passes, lanes = 1, 0, pattern.lanes
+    most, passes, lanes, size = 1, 0, pattern.lanes, 1 << engine.sector_shift
     while lanes:
-        sector = start + pattern.offsets[lowest_bit(lanes)] >> engine.sector_shift
-        fullest, others = 1, lanes
-        while others:
-            offset = pattern.offsets[lowest_bit(others)]
-            same = others & -others
-            if start + offset >> engine.sector_shift == sector:
-                same = _lanes_at(pattern, others, offset, 1 << 62)
-                fullest = max(fullest, count_bits(same))
-                lanes &= ~same
-            others &= ~same
+        sector = (start + pattern.offsets[lowest_bit(lanes)] & -size) - start
+        fullest, others = 1, _lanes_within(pattern.offsets, lanes, sector, size)
+        lanes &= ~others
+        while others & others - 1:
+            same = _lanes_within(pattern.offsets, others, pattern.offsets[lowest_bit(others)], 1)
+            fullest, others = max(fullest, count_bits(same)), others & ~same
         most, passes = max(most, fullest), passes + fullest - 1
     return most | passes << 8
-
-
-@compiled
-def _lanes_at(pattern: Pattern, lanes: int, offset: int, period: int) -> int:
-    """Those of `lanes` at `offset`, or a multiple of `period` from it."""
-    found = 0
-    while lanes:
-        distance = pattern.offsets[lowest_bit(lanes)] - offset
-        if distance == 0 or (abs(distance) >= period and distance % period == 0):
-            found |= lanes & -lanes
-        lanes &= lanes - 1
-    return found
 
 
 @compiled
 def count_local_wavefronts(engine: Engine, code: Code, pattern: Pattern) -> None:
     """A GPU interleaves the threads' local words, so each distinct index takes a pass."""
     pattern.line_count, pattern.cost, pattern.ideal = 0, 0, (code.size + 3) >> 2
-    lanes = pattern.lanes
+    lanes, indices = pattern.lanes, _numbers_at(location(engine.scratch) + 8 * _WORDS)
+    for lane in range(engine.warp_size):
+        indices[lane] = pattern.offsets[lane] % code.thread_stride
     while lanes:
-        offset = pattern.offsets[lowest_bit(lanes)]
-        lanes &= ~_lanes_at(pattern, lanes, offset, code.thread_stride)
+        lanes &= ~_lanes_within(indices, lanes, indices[lowest_bit(lanes)], 1)
         pattern.cost += pattern.ideal
     pattern.event_cost = pattern.cost
 

@@ -14,11 +14,10 @@ from gpusim.engine.combining import COMBINATIONS
 from gpusim.engine.lane_ops import SHUFFLE_MODES
 from gpusim.engine.state import CHUNK, CHUNK_BYTES, IN_REGISTERS, IN_TABLES, Code
 from gpusim.ir import ops
+from gpusim.ir.nodes import Dim3
 from gpusim.ir.types import U32
 from gpusim.lower.program import IDENTITIES, RUN_ENDERS, Instruction, Operand, Program
 from gpusim.machines import Machine
-
-Dim3 = tuple[int, int, int]
 
 UNIFORM_IDENTITIES = IDENTITIES.index("thread.x")
 

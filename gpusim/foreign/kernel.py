@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.driver import memory
-from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job
+from gpusim.driver.job import BlockTensor, GlobalArray, Job
 from gpusim.errors import LaunchError
 from gpusim.foreign import packing, shared_arrays, signatures
 from gpusim.foreign.packing import Fields
-from gpusim.ir.nodes import Function
+from gpusim.ir.nodes import Dim3, Function
 from gpusim.ir.types import U8, U32
 from gpusim.launch import arguments
 from gpusim.launch.kernel import Invocation, Kernel, Launcher, lowered

@@ -16,6 +16,7 @@ from gpusim.ir import types
 from gpusim.ir.types import DType
 
 Interval = tuple[int, int]
+Dim3 = tuple[int, int, int]
 
 
 class Value:

@@ -12,14 +12,14 @@ import numpy as np
 
 from gpusim.errors import CompileError, Error, Frame
 from gpusim.ir import types
-from gpusim.ir.nodes import Function
+from gpusim.ir.nodes import Dim3, Function
 from gpusim.lang import allocation, control, hooks, outside, promotion, text
 from gpusim.lang.control import Call, Leave, Target, pushed
 from gpusim.lang.function import DeviceCode
 from gpusim.lang.scalar import Argument, Scalar
 from gpusim.lang.stacks import stack_of
 from gpusim.lang.storage import Buffer
-from gpusim.lang.tracer import ACTIVE, Dim3, NeedsMemory, Tracer
+from gpusim.lang.tracer import ACTIVE, NeedsMemory, Tracer
 from gpusim.machines import Machine
 
 if TYPE_CHECKING:

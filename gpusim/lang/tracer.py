@@ -10,12 +10,10 @@ from typing import Any
 from gpusim.errors import CompileError, Stack
 from gpusim.ir.build import Builder
 from gpusim.ir.details import Element, Report, Text
-from gpusim.ir.nodes import Instr, Interval, Node, Parameter, Value
+from gpusim.ir.nodes import Dim3, Instr, Interval, Node, Parameter, Value
 from gpusim.ir.types import I32, DType
 from gpusim.lang.stacks import StackReader
 from gpusim.machines import Machine
-
-Dim3 = tuple[int, int, int]
 
 MOST_INSTRUCTIONS = 200_000
 MOST_TRIPS = 200_000

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusim.driver.job import Dim3
 from gpusim.errors import LaunchError
 from gpusim.ir import types
+from gpusim.ir.nodes import Dim3
 from gpusim.lang.allocation import array_fault
 from gpusim.lang.trace import Given
 from gpusim.machines import Machine

@@ -11,9 +11,9 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from gpusim.driver.job import BlockTensor, Dim3, GlobalArray, Job
+from gpusim.driver.job import BlockTensor, GlobalArray, Job
 from gpusim.errors import CompileError, Finding, KernelError, LaunchError
-from gpusim.ir.nodes import Function
+from gpusim.ir.nodes import Dim3, Function
 from gpusim.ir.verify import verify
 from gpusim.lang.tracer import ACTIVE
 from gpusim.launch import arguments, recording

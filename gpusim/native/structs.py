@@ -16,6 +16,7 @@ In return a call costs a nanosecond, where passing Numba's arrays costs several 
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast, get_args, get_origin
@@ -46,6 +47,7 @@ class Struct:
 
     dtype: ClassVar[np.dtype[np.void]]
     field_types: ClassVar[dict[str, Any]]
+    _pointers: ClassVar[dict[str, Any]]  # each with the dtype of its array, or None for a struct
 
     def __init_subclass__(cls) -> None:
         hints = type_hints(cls, include_extras=True)
@@ -54,12 +56,17 @@ class Struct:
         }
         cls.dtype = _laid_out({name: np.dtype(stored) for name, (stored, _) in fields.items()})
         cls.field_types = {name: seen for name, (_, seen) in fields.items()}
+        cls._pointers = {
+            name: _NUMPY_TYPES[seen.dtype] if isinstance(seen, types.CPointer) else None
+            for name, seen in cls.field_types.items()
+            if not (isinstance(seen, types.Number) or cls.dtype[name].shape)
+        }
 
     def __init__(self, **fields: Any) -> None:
-        memory = aligned_zeros(1, self.dtype)
-        self.__dict__.update(_memory=memory, _address=address_of(memory))
+        memory, address = _allocate(1, self.dtype)
+        self.__dict__.update(_memory=memory, _record=memory[0], _address=address)
         for name, value in fields.items():
-            setattr(self, name, value)
+            self._write(name, value)
 
     @property
     def address(self) -> int:
@@ -68,26 +75,22 @@ class Struct:
     @property
     def as_array(self) -> np.ndarray[Any, Any]:
         """The struct's own bytes, as an array of one record."""
-        return cast(np.ndarray[Any, Any], self.__dict__["_memory"])
+        return cast("np.ndarray[Any, Any]", self.__dict__["_memory"])
 
     def _read(self, name: str) -> Any:
         if name not in self.field_types:
             raise AttributeError(name)
-        value = self.__dict__["_memory"][name][0]
+        value = self.__dict__["_record"][name]
         return value if value.ndim else value.item()
 
     def _write(self, name: str, value: Any) -> None:
-        seen = self.field_types[name]
-        if isinstance(seen, types.Number) or self.dtype[name].shape:
-            self.__dict__["_memory"][name] = value
-            return
-        if isinstance(seen, types.CPointer) and not (
-            value.flags.c_contiguous and value.dtype == _NUMPY_TYPES[seen.dtype]
-        ):
-            raise TypeError(f"{name} takes a contiguous array of {seen.dtype}")
-        self.__dict__[name] = value
-        is_array = isinstance(value, np.ndarray)
-        self.__dict__["_memory"][name] = address_of(value) if is_array else value.address
+        own = self.__dict__
+        if name in self._pointers:
+            element = self._pointers[name]
+            if element is not None and not (value.flags.c_contiguous and value.dtype == element):
+                raise TypeError(f"{name} takes a contiguous array of {element}")
+            own[name], value = value, value.address if element is None else address_of(value)
+        own["_record"][name] = value
 
     # Assigned by name, so that a type checker still rejects a misspelt field.
     locals().update(__getattr__=_read, __setattr__=_write)
@@ -97,8 +100,7 @@ class Table(Generic[S]):
     """An array of structs that hold no pointers. Python reaches them as the array `rows`."""
 
     def __init__(self, struct: type[S], length: int) -> None:
-        self.rows = aligned_zeros(length, struct.dtype)
-        self.address = address_of(self.rows)
+        self.rows, self.address = _allocate(length, struct.dtype)
 
     def __getitem__(self, index: int) -> S:
         return cast(S, self.rows.view(np.recarray)[index])
@@ -110,10 +112,14 @@ def address_of(array: np.ndarray[Any, Any]) -> int:
 
 def aligned_zeros(length: int, dtype: Any) -> np.ndarray[Any, Any]:
     """Starting on a line of the host's cache. Pages are touched only when they are used."""
-    size = length * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -address_of(raw) % _CACHE_LINE
-    return cast(np.ndarray[Any, Any], raw[start : start + size].view(dtype))
+    return _allocate(length, np.dtype(dtype))[0]
+
+
+def _allocate(length: int, dtype: np.dtype[Any]) -> tuple[np.ndarray[Any, Any], int]:
+    raw = np.zeros(length * dtype.itemsize + _CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
+    start = -address % _CACHE_LINE
+    return np.ndarray(length, dtype, raw, start), address + start
 
 
 def _laid_out(fields: dict[str, np.dtype[Any]]) -> np.dtype[np.void]:

@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpusim.driver.job import Dim3
-from gpusim.ir.nodes import Parameter, Value, constant
+from gpusim.ir.nodes import Dim3, Parameter, Value, constant
 from gpusim.ir.types import I32, U8, U64, DType
 from gpusim.machines.occupancy import round_up
 from gpusim.ptx.symbols import Variable

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from gpusim.errors import Frame, TraceError, is_library
 from gpusim.ir import types
+from gpusim.ir.nodes import Dim3
 from gpusim.layout import AnyLayout, Layout, Swizzle, SwizzledLayout
 from gpusim.lower.program import ALLOCATION_SHIFT, Instruction
 from gpusim.machines.parts import Memory, Shared
 
 DTYPES = {dtype.name: dtype for dtype in types.ALL}
 LANE_OPS = ("shuffle", "permute", "dpp")
-
-Dim3 = tuple[int, int, int]
 
 
 class Op(NamedTuple):

@@ -76,6 +76,13 @@ def test_the_verdict_is_the_same_when_room_runs_out_and_suspects_are_shared_amon
     assert any(list(verdicts("h100", "everything", 1, 4)))
 
 
+@pytest.mark.parametrize("machine", ["h100", "mi300x"])
+@pytest.mark.parametrize("mix", ["fences", "everything"])
+def test_the_screen_clears_no_word_that_has_a_race(machine, mix, monkeypatch):
+    monkeypatch.setattr(search, "FEWEST_SCREENED", 1)
+    assert set(verdicts(machine, mix, 2, KERNELS)) == {False, True}
+
+
 def suspect_everything(patch):
     conclude = search.Search.settle
 

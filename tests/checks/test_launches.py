@@ -211,6 +211,51 @@ def test_order_passes_down_a_long_chain_of_blocks_and_one_weak_link_is_found():
     assert prefix[-1] == 2 * 20_000 - 1
 
 
+@gs.kernel
+def hand_on(values, ready, out, late_thread, readers: gs.Const):
+    """Each block reads what the one before wrote, and then overwrites it."""
+    b, t = gs.block_idx.x, gs.thread_idx.x
+    if global_thread() != late_thread:
+        values[b, t] = t
+    gs.fence()
+    if global_thread() == late_thread:
+        values[b, t] = t
+    gs.barrier()
+    if t == 0:
+        gs.atomic_store(ready, b, 1)
+        while b > 0 and gs.atomic_load(ready, b - 1) == 0:
+            pass
+        gs.fence()
+    gs.barrier()
+    if b > 0:
+        out[b, t] = sum(values[b - 1, (t + k) % 128] for k in range(readers))
+        if late_thread != -2:
+            gs.barrier()
+        values[b - 1, t] = 0
+
+
+@pytest.mark.parametrize("machine", ["h100", "mi300x"])
+@pytest.mark.parametrize(("dtype", "readers"), [(np.float16, 1), (np.int32, 3), (np.int64, 3)])
+def test_an_array_that_fences_hand_on_is_checked_in_one_more_run(machine, dtype, readers, reruns):
+    def launch(late_thread, readers=readers):
+        values, out = np.zeros((2, 256, 128), dtype)
+        ready = np.zeros(256, np.int32)
+        hand_on[256, 128](values, ready, out, late_thread, readers, machine=machine, timing=False)
+        return out
+
+    assert (launch(-1)[1:, 5] == sum(range(5, 5 + readers))).all()
+    assert len(reruns) <= 2  # the first may lack room for its clocks
+    for many in (2, 6):
+        with pytest.raises(gs.KernelError, match="race"):
+            launch(-2, many)
+
+
+def test_one_write_after_its_fence_is_found_in_an_array_that_is_handed_on():
+    values, out = np.zeros((2, 64, 128), np.int32)
+    findings = findings_of(hand_on[64, 128], values, np.zeros(64, np.int32), out, 30 * 128 + 7, 1)
+    assert {(each.kind, each.accesses[1].element) for each in findings} == {("race", (30, 7))}
+
+
 def test_a_word_that_every_block_reads_needs_no_history_for_each(monkeypatch):
     @gs.kernel
     def broadcast(value, ready, out):

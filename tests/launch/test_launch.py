@@ -268,3 +268,18 @@ def test_a_conflict_in_a_short_launch_is_blamed_on_the_pipe():
     case = catalog.find("transpose").case("mi300x", rows=2048, columns=512)
     assert "shared memory" in case.run().timing.bound
     assert "Latency bounds" not in case.run().timing.bound
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_failed_launch_puts_back_a_large_array_that_is_blank_in_parts(order):
+    @gs.kernel
+    def spoil(x):
+        x[gs.block_idx.x * 500, gs.thread_idx.x * 300] = 9
+        assert gs.block_idx.x < 10
+
+    x = np.full((5001, 5001), 3, np.int8, order=order)
+    x[2500, 2700], x[-1, -1] = 4, 5
+    before = x.copy()
+    with pytest.raises(gs.KernelError):
+        spoil[11, 16](x)
+    assert (x == before).all()

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpusim.cli.stepper.cursor import Cursor
-from gpusim.driver.job import Dim3, coordinates
+from gpusim.driver.job import coordinates
 from gpusim.errors import TraceError
+from gpusim.ir.nodes import Dim3
 from gpusim.trace.header import Buffer
 from gpusim.trace.history import History
 from gpusim.trace.log import Indices

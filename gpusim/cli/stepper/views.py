@@ -11,8 +11,9 @@ from rich.text import Text
 
 from gpusim.cli.stepper.cursor import Cursor
 from gpusim.cli.stepper.expressions import Names
-from gpusim.driver.job import Dim3, coordinates
+from gpusim.driver.job import coordinates
 from gpusim.errors import Frame, printable
+from gpusim.ir.nodes import Dim3
 from gpusim.trace import shared
 from gpusim.trace.accesses import BANK_BYTES, Access, buffer_at, name_lanes
 from gpusim.trace.variables import UNSET, Fields, short, show
