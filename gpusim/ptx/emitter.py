@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from gpusim.errors import CompileError, Frame, Stack
@@ -12,14 +13,28 @@ from gpusim.ir import ops, types
 from gpusim.ir.build import Builder, defined_by, float_constant, result_type
 from gpusim.ir.details import Report
 from gpusim.ir.nodes import TRUE, If, Instr, Interval, Node, Value, constant
-from gpusim.ir.types import BOOL, FLOATS, I32, I64, INTEGERS, DType
+from gpusim.ir.types import BOOL, FLOATS, I32, I64, INTEGERS, U32, DType
 from gpusim.ptx import special, symbols
 from gpusim.ptx.code import Code
 from gpusim.ptx.regions import Region, Regions, Shape
 from gpusim.ptx.statements import Compound, Operand, Pointer, Register, Statement
+from gpusim.ptx.symbols import Variable
 from gpusim.ptx.syntax import Real
 
 _SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.items()}
+
+
+@dataclass(frozen=True)
+class Request:
+    """An access whose pointer has not been traced yet. An empty `space` is the generic one."""
+
+    space: str
+    size: int
+    dtype: DType  # of its elements
+    mode: str = ""
+    lanes: int = 32  # those that give an address
+    block_scope: bool = False
+    may_unroll: bool = False  # the loop that it is in
 
 
 class Emitter(Builder):
@@ -33,6 +48,7 @@ class Emitter(Builder):
         self.prologue: list[Node] = []  # what is the same wherever it is used
         self.values: dict[Register, Value] = {}
         self.once: dict[Any, Value] = {}
+        self.cleared: set[Variable] = set()
         self.origins: dict[Value, Region] = {}  # the values that are a region's address
         self.parameter_offsets: dict[Value, int] = {}  # those that point into the parameters
         self.products: dict[Value, tuple[Value, Value]] = {}  # that a later sum may absorb
@@ -96,6 +112,18 @@ class Emitter(Builder):
             self.once[name] = Value(I32, bounds)
             self.prologue.append(Instr("identity", (), (self.once[name],), self.stack, name))
         return self.once[name]
+
+    def clear_at_start(self, variable: Variable, words: int) -> None:
+        """Have the block's first threads zero the first words of a shared variable, once."""
+        if variable in self.cleared:
+            return
+        self.cleared.add(variable)
+        with self.into(self.prologue):
+            thread = self.identity("thread", (0, self.regions.threads - 1))
+            place = self.op("add", self.address_of(Pointer(variable, 0)), self.op("mul", thread, 4))
+            args = (place, self.op("lt", thread, words), constant(U32, 0))
+            self.emit("store", args, (), Request("shared", 4, U32))
+            self.emit("barrier")
 
     # Modifiers
 

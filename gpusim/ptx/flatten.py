@@ -35,10 +35,8 @@ class _Flattener:
         for declared in call.routine.parameters:
             call.declare_kernel_parameter(declared)
         self._walk(call.routine.body or [])
-        code.first_line, code.stretches[-1].stack = (
-            call.lines.first,
-            call.at(self.origin.line).stack,
-        )
+        code.first_line = call.lines.first
+        code.stretches[-1].stack = call.at(self.origin.line).stack
         tie_calls(code, self.recursions)
         return code
 

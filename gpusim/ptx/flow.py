@@ -139,10 +139,8 @@ def live_registers(order: list[Stretch]) -> dict[Stretch, int]:
     """For each stretch, a bit for each register that may be read before it is written again."""
     live, written = {}, {}
     for stretch in order:
-        needed, made = (
-            set(registers_in(stretch.test.guard if stretch.test else None)),
-            set[Register](),
-        )
+        needed = set(registers_in(stretch.test.guard if stretch.test else None))
+        made = set[Register]()
         for statement in reversed(stretch.statements):
             needed.difference_update(statement.writes)
             needed.update(statement.reads)

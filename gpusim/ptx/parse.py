@@ -73,19 +73,9 @@ class _Syntax(Transformer[Token, Any]):
 
     def routine(self, *parts: Any) -> Routine:
         body = parts[-1] if isinstance(parts[-1], list) else None
-        *linkage, kind, results, name, parameters, tuning = parts[
-            : -1 if body is not None else None
-        ]
-        attributes = dict(linkage) | tuning
-        return Routine(
-            str(name),
-            kind == ".entry",
-            attributes,
-            results or [],
-            parameters or [],
-            body,
-            name.line,
-        )
+        *linkage, kind, results, name, parameters, tuning = parts if body is None else parts[:-1]
+        attributes, signature = dict(linkage) | tuning, (results or [], parameters or [])
+        return Routine(str(name), kind == ".entry", attributes, *signature, body, name.line)
 
     def parameters(self, *parameters: Declaration) -> list[Declaration]:
         return list(parameters)
@@ -235,6 +225,7 @@ def _rolled_lines(text: str) -> set[int]:
 
 
 def parse(text: str, file: str) -> Unit:
+    """The items of a text are routines, lists of variables, source files, aliases and sections."""
     try:
         items: Any = _parser().parse(text)
     except (UnexpectedInput, _MalformedError) as error:

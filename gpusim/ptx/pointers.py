@@ -12,10 +12,10 @@ from typing import Any
 
 from gpusim.ir.details import Access, Element, Report, row_major
 from gpusim.ir.nodes import TRUE, If, Instr, Loop, Node, Scope, Value
-from gpusim.ir.types import F32, I32, I64, U32, U64, DType
+from gpusim.ir.types import F32, I32, I64, U32, U64
 from gpusim.lower.program import WINDOWS
 from gpusim.ptx import special
-from gpusim.ptx.emitter import Emitter
+from gpusim.ptx.emitter import Emitter, Request
 from gpusim.ptx.origins import NOWHERE, trace_origins
 from gpusim.ptx.regions import Region
 
@@ -23,19 +23,6 @@ GENERIC_BASES = {space: window << 32 for space, window in WINDOWS.items()}
 
 _UNNAMED = Element((), ())  # the driver names an element by its address
 _IN_ENGINE = {"const": "global", "param": "global"}
-
-
-@dataclass(frozen=True)
-class Request:
-    """An access whose pointer has not been traced yet. An empty `space` is the generic one."""
-
-    space: str
-    size: int
-    dtype: DType  # of its elements
-    mode: str = ""
-    lanes: int = 32  # those that give an address
-    block_scope: bool = False
-    may_unroll: bool = False  # the loop that it is in
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpusim.ptx.emitter import Emitter
 
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_TILE_BARRIERS = 5  # a word for each size of tile, from 64 to 1,024 threads
 _TIMER_STEP = 32  # nanoseconds from one of a thread's readings to the next
 
 
@@ -33,6 +34,12 @@ def _timer(e: Emitter) -> Value:
 
 def _reserved(e: Emitter, register: str) -> Value:
     return e.address_of(Pointer(e.code.linked.reserved(register), 0))
+
+
+def _tile_scratch(e: Emitter) -> Value:
+    """Tiles of several warps count on finding their barriers there at zero."""
+    e.clear_at_start(e.code.linked.reserved("%reserved_smem_offset_1"), _TILE_BARRIERS)
+    return _reserved(e, "%reserved_smem_offset_1")
 
 
 def _along(name: str, axis: int) -> Callable[[Emitter], Value]:
@@ -62,7 +69,7 @@ _REGISTERS: dict[str, Callable[[Emitter], Value]] = {
     "%total_smem_size": lambda e: constant(I32, e.regions.shared_bytes),
     "%envreg1": lambda e: e.op("high_half", e.view(_reserved(e, "%envreg1"), U64)),
     "%envreg2": lambda e: e.op("low_half", e.view(_reserved(e, "%envreg2"), U64)),
-    "%reserved_smem_offset_1": lambda e: _reserved(e, "%reserved_smem_offset_1"),
+    "%reserved_smem_offset_1": _tile_scratch,
     "%globaltimer": _timer,
     "%globaltimer_lo": lambda e: e.convert(_timer(e), I32),
     "%globaltimer_hi": lambda e: e.convert(e.op("shr", _timer(e), constant(I64, 32)), I32),
@@ -74,4 +81,6 @@ def read(e: Emitter, name: str) -> Value:
         return _REGISTERS[name](e)
     if name.startswith("%clock"):
         raise e.refuse(f"reads {name}, but time never changes values here; use the run's cycles")
+    if "cluster" in name:
+        raise e.refuse(f"reads {name}, but gpusim does not model clusters")
     raise e.refuse(f"reads {name}, which is neither declared nor a supported special register")

@@ -13,7 +13,8 @@ from gpusim.ir import types
 from gpusim.ir.details import Field
 from gpusim.ir.nodes import FALSE, TRUE, Instr, Value
 from gpusim.ir.types import F64, I64, U32, DType
-from gpusim.ptx.pointers import Request, Resolver, SystemCall
+from gpusim.ptx.emitter import Request
+from gpusim.ptx.pointers import Resolver, SystemCall
 
 _CONVERSION = re.compile(
     r"%(?P<flags>[-+ #0]*)(?P<width>\d{0,4})(?P<precision>\.\d{0,4})?"
@@ -91,10 +92,8 @@ def _print(resolver: Resolver, call: Instr) -> None:
                 continue
             size = max(dtype.itemsize, 4)
             offset += -offset % size
-            address, words = (
-                e.op("add", call.args[1], offset),
-                [Value(U32) for _ in range(size // 4)],
-            )
+            address = e.op("add", call.args[1], offset)
+            words = [Value(U32) for _ in range(size // 4)]
             resolver.origins[address] = frozenset(resolver.regions.in_space("local"))
             resolver.access(
                 Instr("load", (address, TRUE), tuple(words), e.stack, Request("", size, dtype))

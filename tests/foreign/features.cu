@@ -201,3 +201,10 @@ __global__ void shaped(T* y) {
     y[ID] = padded[ID ^ 1][1] + tile[1][ID ^ 1];
 }
 template __global__ void shaped<float, 3>(float*);
+
+__global__ void wide_tiles(const int* x, int* y) {
+    auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+    y[ID] = tile.shfl(x[ID], 40);
+    tile.sync();
+    y[ID] += tile.any(x[ID] == 70);
+}

@@ -179,6 +179,12 @@ def test_cooperative_groups_wait_for_the_whole_grid(module):
         assert (y == x.sum()).all()
 
 
+def test_tiles_of_several_warps(module):
+    x, y = np.arange(256, dtype=np.int32), np.zeros(256, np.int32)
+    module["wide_tiles"][2, 128](x, y)
+    assert (y == np.repeat([40, 104 + 1, 168, 232], 64)).all()
+
+
 def test_a_lock_within_a_warp_and_between_blocks(module):
     total = np.zeros(1, np.int32)
     module["locked"][3, 40](np.zeros(1, np.int32), total)

@@ -35,6 +35,10 @@ def check(opcode, result, widths, meaning, is_signed=False):
     assert apply(text, target, **columns) == [meaning(*row) % 2**result for row in values]
 
 
+def clamped(word, low, high):
+    return min(max(signed(word, 32), low), high)
+
+
 def truncated(a, b):
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -157,6 +161,10 @@ WORDS = {
         lambda a, b, c: -(c - a - (a < b) < 0)
     ),
     "sub.cc.u32 %r0, %r1, %r2; addc.u32 %r0, 0, 0;": lambda a, b: a >= b,
+    "cvt.pack.sat.u16.s32": lambda a, b: clamped(a, 0, 65535) << 16 | clamped(b, 0, 65535),
+    "cvt.pack.sat.s8.s32.b32": lambda a, b, c: (
+        c << 16 | clamped(a, -128, 127) % 256 << 8 | clamped(b, -128, 127) % 256
+    ),
     "vabsdiff4.u32.u32.u32": lambda a, b, c: sum(
         abs((a >> at & 255) - (b >> at & 255)) << at for at in (0, 8, 16, 24)
     ),

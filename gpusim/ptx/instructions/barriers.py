@@ -6,10 +6,9 @@ from gpusim.ir.nodes import TRUE, Jump, Loop, Scope, Value, constant
 from gpusim.ir.types import BOOL, I32, U32
 from gpusim.machines.occupancy import round_up
 from gpusim.ptx import special
-from gpusim.ptx.emitter import Emitter
+from gpusim.ptx.emitter import Emitter, Request
 from gpusim.ptx.instructions.table import instruction
 from gpusim.ptx.instructions.warp import mask_operand
-from gpusim.ptx.pointers import Request
 from gpusim.ptx.statements import Pointer
 from gpusim.ptx.symbols import Variable
 
@@ -26,12 +25,7 @@ def _word(e: Emitter, number: Value) -> Value:
     """The first use adds the words to shared memory, and clears them when the block starts."""
     if _WORDS not in e.regions.by_variable:
         e.regions.append_shared(_WORDS)
-        with e.into(e.prologue):
-            thread = e.identity("thread", (0, e.regions.threads - 1))
-            place = e.op("add", e.address_of(Pointer(_WORDS, 0)), e.op("mul", thread, 4))
-            args = (place, e.op("lt", thread, _NAMES), constant(U32, 0))
-            e.emit("store", args, (), Request("shared", 4, U32))
-            e.emit("barrier")
+    e.clear_at_start(_WORDS, _NAMES)
     return e.op("add", e.address_of(Pointer(_WORDS, 0)), e.op("mul", number, 4))
 
 

@@ -16,6 +16,7 @@ from gpusim.ptx.symbols import TYPES
 _TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _PAIRS = {"f16x2": F16, "bf16x2": BF16, "e4m3x2": types.E4M3, "e5m2x2": types.E5M2}
 _NAMES = tuple(dict.fromkeys((*INTEGERS, *BYTES, *REALS, *_PAIRS)))
+_PACKED = tuple(f"{kind}{bits}" for kind in "su" for bits in (2, 4, 8, 16))
 _TF32_DROPS = 13
 
 
@@ -71,10 +72,23 @@ def _inputs(e: Emitter, target_name: str, source_name: str) -> list[Value]:
     return e.regroup(e.sources(types.UNSIGNED[2 * half.itemsize]), half)
 
 
+def _pack(e: Emitter) -> None:
+    """Two integers, saturated, side by side. A third operand fills what bits they leave."""
+    _, name, _ = e.need("sat"), e.need(*_PACKED), e.need("s32")
+    bits = int(name[1:])
+    least = -(1 << bits - 1) * (name[0] == "s")
+    high, low, *rest = e.sources(*[I32] * (2 + bool(bits < 16 and e.need("b32"))))
+    word = rest[0] if rest else e.read(0, I32)
+    for each in (high, low):
+        clamped = e.op("min", e.op("max", each, least), least + (1 << bits) - 1)
+        word = e.op("or", e.op("shl", word, bits), e.op("and", clamped, (1 << bits) - 1))
+    e.result(word)
+
+
 @instruction("cvt")
 def _convert(e: Emitter) -> None:
-    if e.take("tf32"):
-        _to_tf32(e)
+    if form := e.take("tf32", "pack"):
+        (_to_tf32 if form == "tf32" else _pack)(e)
         return
     target_name, source_name = e.need(*_NAMES), e.need(*_NAMES)
     target = (TYPES | _PAIRS)[target_name]

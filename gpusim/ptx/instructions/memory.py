@@ -8,10 +8,10 @@ from gpusim.ir import ops
 from gpusim.ir.build import defined_by
 from gpusim.ir.nodes import TRUE, Constant, Value, constant
 from gpusim.ir.types import BOOL, I32, I64, U8, U16, U32, UNSIGNED, DType
-from gpusim.ptx.emitter import Emitter
+from gpusim.ptx.emitter import Emitter, Request
 from gpusim.ptx.instructions.bits import defined_or_zero
 from gpusim.ptx.instructions.table import BITS, BYTES, HALVES, INTEGERS, REALS, instruction
-from gpusim.ptx.pointers import GENERIC_BASES, Request, is_in_window
+from gpusim.ptx.pointers import GENERIC_BASES, is_in_window
 from gpusim.ptx.statements import Address, Operand, Pointer, Register, Slot
 from gpusim.ptx.symbols import TYPES, VECTORS
 
