@@ -36,6 +36,10 @@ class Holders:
     register: str = "register"
     verb: str = "hold"
 
+    @property
+    def title(self) -> str:
+        return f"{'x'.join(map(str, self.shape))}: {self.subject}"
+
     def owner(self, entry: int) -> str:
         warp, lane = divmod(int(self.threads[entry]), self.warp_size)
         return f"{self.warp} {warp}, lane {lane}, {self.register} {self.registers[entry]}"
@@ -148,9 +152,7 @@ def of_trace(trace: Trace, tensor: str | None, line: Any, block: Any) -> Holders
     rows = trace.select(lambda op: op.space in sources.UNITS, line, block)
     buffers = trace.header.buffers if tensor is None else [trace.buffer(tensor)]
     for buffer, stores in ((buffer, stores) for buffer in buffers for stores in (False, True)):
-        own = rows[
-            np.array([op.stores == stores for op in trace.header.ops])[trace.log.rows["pc"][rows]]
-        ]
+        own = rows[trace.column("stores")[trace.log.rows["pc"][rows]] == stores]
         threads, steps, addresses = _touches(trace, own, buffer)
         indices = list(map(buffer.index_of, addresses.tolist()))
         inside = np.array([index is not None for index in indices], np.bool_)

@@ -100,9 +100,7 @@ def sectors_of(access: Access) -> Picture:
     named: dict[int, list[int]] = {}
     for lane in access.lanes:
         address = int(access.addresses[lane])
-        named.setdefault(address if unit == access.size else address // unit * unit, []).append(
-            lane
-        )
+        named.setdefault(address - address % unit * is_narrow, []).append(lane)
 
     def pieces(start: int, length: int) -> list[tuple[int, int, int]]:
         cut = min(length, line - start % line)
@@ -168,14 +166,8 @@ def banks_of(access: Access) -> Picture:
             own = {cell: lanes for cell, lanes in cells.items() if (cell[0] in firsts) == is_first}
             _cells(axes, [(row, bank - 0.5, length) for row, bank, length in own], look)
             for (row, bank, length), lanes in own.items():
-                write(
-                    axes,
-                    bank + (length - 1) / 2,
-                    row,
-                    _sharers(lanes),
-                    size * min(32 / banks, 1),
-                    ink,
-                )
+                middle = bank + (length - 1) / 2
+                write(axes, middle, row, _sharers(lanes), size * min(32 / banks, 1), ink)
         axes.hlines(
             [first - 0.5 for first in firsts if first], -0.5, banks - 0.5, INK, linewidth=0.8
         )

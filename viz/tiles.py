@@ -89,10 +89,7 @@ class _Grid:
         axes.set_yticks(down, [self._row_name(self.rows[row]) for row in down])
         axes.set_xticks(across, [str(self.columns[column]) for column in across])
         axes.set(xlim=(columns[0] - 0.5, columns[-1] + 0.5), ylim=(rows[-1] + 0.5, rows[0] - 0.5))
-        label(
-            axes,
-            *(("offset in the row", "row start") if self.is_flat else ("column", "row")),
-        )
+        label(axes, *(("offset in the row", "row start") if self.is_flat else ("column", "row")))
 
 
 def _spaced(ticks: range, room: float) -> range:
@@ -174,6 +171,18 @@ def _who_holds(held: Holders, grid: _Grid, element: Any) -> str:
     return f"{who} {held.verb}s {most(each, 'element')}{several}"
 
 
+def _thread_colors(held: Holders, threads: Indices) -> tuple[Any, dict[str, dict[str, Any]]]:
+    """A hue for each warp, or for each thread of the only one; and the legend."""
+    warps = np.unique(threads[threads >= 0] // held.warp_size).tolist()
+    if len(warps) == 1:
+        return _tint(threads, np.where(threads < 0, 0, 0.6)), {}
+    colors = _tint(threads // held.warp_size, np.where(threads < 0, 0, 0.6 - 0.22 * (threads % 2)))
+    names = {w: f"{held.warp} {w}" for w in warps}
+    if len(warps) > len(_HUES):
+        names = {w: f"{held.warp}s {w}, {w + len(_HUES)}, ..." for w in range(len(_HUES))}
+    return colors, {name: {"facecolor": _tint(np.int64(w), 0.6)} for w, name in names.items()}
+
+
 def ownership(
     source: Any,
     element: Any = None,
@@ -193,30 +202,18 @@ def ownership(
     held = _holders(source, shape, side, warp_size, tensor=tensor, line=line, block=block)
     grid = _Grid(held)
     finding, threads = _who_holds(held, grid, element), grid.cells(held.threads)
-    warps = np.unique(threads[threads >= 0] // held.warp_size).tolist()
-    by_warp = len(warps) > 1
-    hues = threads // held.warp_size if by_warp else threads
-    colors = _tint(hues, np.where(threads < 0, 0, 0.6 - 0.22 * (threads % 2) * by_warp))
-    legend = {f"{held.warp} {w}": {"facecolor": _tint(np.int64(w), 0.6)} for w in warps if by_warp}
-    if len(legend) > len(_HUES):
-        legend = {
-            f"{held.warp}s {w}, {w + len(_HUES)}, ...": {"facecolor": _tint(np.int64(w), 0.6)}
-            for w in range(len(_HUES))
-        }
+    colors, legend = _thread_colors(held, threads)
     marked = [] if element is None else grid.places[held.entries(element)[:1]].tolist()
     is_small, mark = max(grid.shape) <= _LABELLED, held.register[0]
     rows, columns = window = tuple(
         range(extent) if is_small else range(extent)[min(at // n * n, max(extent - n, 0)) :][:n]
         for at, n, extent in zip((marked or [[0, 0]])[0], _DETAIL, grid.shape, strict=True)
     )
-    key = f"T is the thread and {mark} the {held.register}" + "; + has other holders too" * (
-        int(grid.copies.max()) > 1
-    )
-    notes = [f"{'x'.join(map(str, held.shape))}: {held.subject}", key]
+    others = "; + has other holders too" * (int(grid.copies.max()) > 1)
+    notes = [held.title, f"T is the thread and {mark} the {held.register}{others}"]
     cell = 0.6 if max(grid.shape) <= 8 else _CELL
-    sizes = [_overview_size(grid.shape)] * (not is_small) + [
-        (cell * len(columns), cell * len(rows))
-    ]
+    detail = (cell * len(columns), cell * len(rows))
+    sizes = [detail] if is_small else [_overview_size(grid.shape), detail]
     plot, panels = _panels(lambda w, h: new_plot(finding, notes, w, h, legend), *sizes)
     for axes in panels:
         axes.imshow(colors, aspect="auto", interpolation="nearest")
@@ -284,7 +281,7 @@ def access_order(
     moves = len(np.unique(held.accesses[entries]))
     finding = f"Thread {thread} moves {count(len(entries), 'element')} in "
     finding += f"{moves:,} accesses" if moves > 1 else "one access"
-    notes = [f"{'x'.join(map(str, held.shape))}: {held.subject}"]
+    notes = [held.title]
     detail = (
         _overview_size(own.shape)
         if max(own.shape) > _LABELLED

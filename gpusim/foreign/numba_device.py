@@ -107,13 +107,8 @@ class Device:
             "TOTAL_CONSTANT_MEMORY": 64 << 10,
             **{f"MAX_BLOCK_DIM_{a}": most for a, most in zip("XYZ", limits.block, strict=True)},
             **{f"MAX_GRID_DIM_{a}": most for a, most in zip("XYZ", limits.grid, strict=True)},
-            **dict(
-                zip(
-                    ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR"),
-                    CAPABILITY,
-                    strict=True,
-                )
-            ),
+            "COMPUTE_CAPABILITY_MAJOR": CAPABILITY[0],
+            "COMPUTE_CAPABILITY_MINOR": CAPABILITY[1],
             "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
             **dict.fromkeys(("COOPERATIVE_LAUNCH", "CAN_MAP_HOST_MEMORY", "MANAGED_MEMORY"), 1),
             **dict.fromkeys(

@@ -14,7 +14,8 @@ from gpusim.cuda import toolkit
 from gpusim.errors import NoDeviceError
 from gpusim.foreign import numba_device
 from gpusim.foreign.numba_device import CONTEXT, replaced
-from gpusim.foreign.numba_kernel import NumbaKernel, Overload, dispatcher, loaded, record_as_array
+from gpusim.foreign.numba_kernel import NumbaKernel
+from gpusim.foreign.numba_overload import Overload, dispatcher, loaded, record_as_array
 from gpusim.launch.watchers import machine_for
 from gpusim.ptx.regions import Shape
 

@@ -132,13 +132,8 @@ class Sweep:
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(map(_inert, ["rank", *self._parameter_columns(), *_OWN_COLUMNS[1:]]))
         for rank, row in self._ranks():
-            cells = [
-                rank,
-                *map(plain, row.parameters.values()),
-                row.machine,
-                row.status,
-                row.reason,
-            ]
+            values = map(plain, row.parameters.values())
+            cells = [rank, *values, row.machine, row.status, row.reason]
             writer.writerow(map(_inert, [*cells, *map(row.figures.get, FIGURES)]))
         return text.getvalue()
 
