@@ -13,6 +13,7 @@ from gpusim.ir.nodes import TRUE, Constant, Instr, Interval, Value, constant
 from gpusim.ir.types import BOOL, F32, F64, I32, LIMITS, DType
 
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+_CONSTANT = frozenset({Constant})
 _DIRECT = frozenset(conversions.DIRECT)
 
 
@@ -34,7 +35,7 @@ def result_bounds(op: str, args: tuple[Value, ...], dtype: DType) -> Interval | 
 
 
 def all_constant(values: Iterable[Value]) -> TypeGuard[tuple[Constant, ...]]:
-    return all(isinstance(value, Constant) for value in values)
+    return _CONSTANT.issuperset(map(type, values))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from gpusim.errors import user_frame
@@ -77,13 +79,14 @@ def listing(function: Function) -> str:
 
 def fingerprint(function: Function) -> Hashable:
     """Equal for two functions only if they lower to the same program."""
-    number = Names().number
+    numbers: dict[object, int] = defaultdict(itertools.count().__next__)
+    number = numbers.__getitem__
 
     def uses(values: tuple[Value, ...]) -> Hashable:
-        return tuple((v.dtype, v.bits) if isinstance(v, Constant) else number(v) for v in values)
+        return tuple([(v.dtype, v.bits) if type(v) is Constant else numbers[v] for v in values])
 
     def defines(values: tuple[Value, ...]) -> Hashable:
-        return tuple((number(value), value.dtype, value.bounds) for value in values)
+        return tuple([(numbers[value], value.dtype, value.bounds) for value in values])
 
     parts: list[Hashable] = [function.shared_bytes, function.local_bytes]
     parts.append(defines(tuple(function.parameters)))

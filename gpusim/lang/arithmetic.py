@@ -36,11 +36,20 @@ _PYTHON: dict[str, Callable[..., Any]] = {
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = {"and": "and", "or": "or", "xor": "xor", "ne": "xor", "min": "and", "max": "or"}
 _BITWISE = frozenset({"and", "or", "xor", "shl", "shr"})
+_DIRECT = dict.fromkeys(
+    types.WIDE_INTEGERS + types.WIDE_FLOATS, _COMPARISONS | {"add", "sub", "mul", "min", "max"}
+)
 _GROWING = frozenset({"add", "sub", "mul", "pow", "shl", "neg", "abs"})
 _WIDEST_POWER = 1 << 12  # bits of a power or shift that Python computes for an argument
 
 
 def binary(op: str, left: Any, right: Any) -> Scalar:
+    if type(left) is Scalar and not left.weak and op in _DIRECT.get(left.value.dtype, ()):
+        value = left.value  # Most operations are of these two kinds, which need no promotion.
+        if type(right) is int:
+            return Scalar(current().compute(op, value, promotion.literal(right, value.dtype)))
+        if type(right) is Scalar and not right.weak and right.value.dtype == value.dtype:
+            return Scalar(current().compute(op, value, right.value))
     a, b = promotion.as_number(left), promotion.as_number(right)
     result = _binary(op, a, b)
     return _still_mixed(op, result, a, b) if Mixed in (type(a), type(b)) else result

@@ -20,6 +20,8 @@ from gpusim.lang.tracer import current
 
 Number = Scalar | bool | int | float
 
+_NUMBERS = (Scalar, int, float, np.generic)
+_KINDS = {BOOL: bool, **dict.fromkeys(INTEGERS, int), **dict.fromkeys(FLOATS, float)}
 _PYTHON_TYPES: dict[Any, DType] = {int: I32, float: F32}
 
 
@@ -49,14 +51,14 @@ def as_dtype(spec: Any) -> DType:
 
 
 def is_number(x: object) -> bool:
-    return isinstance(x, Scalar | int | float | np.generic)
+    return isinstance(x, _NUMBERS)
 
 
 def as_number(x: Any) -> Number:
     """A Python number as it is, and anything typed as a `Scalar`."""
     if isinstance(x, np.generic):
         return Scalar(constant(as_dtype(x.dtype), types.to_bits(x)))
-    if not isinstance(x, Scalar | int | float):
+    if not isinstance(x, _NUMBERS):
         raise CompileError(f"expected a number, not {describe(x)}")
     return x
 
@@ -85,10 +87,9 @@ def on_host(x: Number) -> bool | int | float | None:
 
 def kind(x: Number) -> type:
     """`bool`, `int` or `float`."""
+    if isinstance(x, Scalar) and not isinstance(x, Argument):
+        return _KINDS[x.value.dtype]
     number = on_host(x)
-    if number is None and isinstance(x, Scalar):
-        dtype = x.value.dtype
-        return bool if dtype == BOOL else int if dtype in INTEGERS else float
     return bool if isinstance(number, bool) else int if isinstance(number, int) else float
 
 
@@ -208,6 +209,8 @@ def coerce(x: Number, dtype: DType) -> Value:
 
 def cast(x: Any, dtype: DType) -> Scalar:
     """An explicit conversion: nothing needs to fit."""
+    if type(x) is Scalar and not x.weak and x.value.dtype == dtype:
+        return x
     x = as_number(x)
     number = on_host(x)
     if number is not None and not misfit(number, dtype) and (dtype in FLOATS or kind(x) is int):

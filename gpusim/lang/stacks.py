@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from inspect import CO_GENERATOR
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 from gpusim.errors import Frame, Stack
 
@@ -17,6 +18,7 @@ RUNTIME = "_gs_"
 
 _PACKAGE = str(Path(__file__).parent.parent)
 _STANDARD = str(Path(traceback.__file__).parent)
+_MOST_FRAMES = 256  # that are remembered, with all their variables
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 
@@ -35,14 +37,30 @@ def _is_outside_gpusim(file: str) -> bool:
     return not (path.is_relative_to(_PACKAGE) or is_standard)
 
 
-def _collapse(innermost_first: Iterable[tuple[CodeType, int]]) -> Stack:
-    frames, line = [], None
-    for code, number in innermost_first:
-        line = line or number
-        if not _is_part(code):
-            frames.append(Frame(code.co_filename, line, code.co_name))
-            line = None
-    return tuple(reversed(frames))
+def _entered(stack: Stack, code: CodeType, line: int) -> Stack:
+    """`stack` with one more call. A part only tells which line its function is at."""
+    if not _is_part(code):
+        return (*stack, Frame(code.co_filename, line, code.co_name))
+    if not stack:
+        return stack
+    file, outer, function = stack[-1]
+    return (*stack[:-1], Frame(file, line or outer, function))
+
+
+def _collapse(innermost_first: list[tuple[CodeType, int]]) -> Stack:
+    stack: Stack = ()
+    for place in reversed(innermost_first):
+        stack = _entered(stack, *place)
+    return stack
+
+
+class _Site(NamedTuple):
+    """The calls in progress, down to one bytecode of the innermost."""
+
+    key: tuple[Any, ...]
+    stack: Stack
+    inner: dict[tuple[int, int], _Site]
+    code: CodeType | None = None  # kept so that its id is
 
 
 class StackReader:
@@ -50,12 +68,13 @@ class StackReader:
 
     def __init__(self) -> None:
         self.root: FrameType | None = None
-        self.seen: dict[tuple[int, ...], tuple[Stack, list[tuple[CodeType, int]]]] = {}
-        self._last: tuple[object, Stack] = (None, ())
+        self._outermost = _Site((), (), {})
+        self._called_from: dict[FrameType, _Site] = {}
 
     def release(self) -> None:
         """A frame keeps its callers alive, and all their variables."""
-        self.root, self._last = None, (None, ())
+        self.root = None
+        self._called_from.clear()
 
     def _frames(self) -> Iterator[FrameType]:
         frame: FrameType | None = sys._getframe(2)
@@ -64,14 +83,36 @@ class StackReader:
                 yield frame
             frame = frame.f_back
 
-    def site(self) -> tuple[int, ...]:
+    def _site(self) -> _Site:
+        """A function's callers wait while it runs, so each frame's are read only once."""
+        frames, site, called_from = [], self._outermost, self._called_from
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None and frame is not self.root:
+            if _is_outside_gpusim(frame.f_code.co_filename):
+                frames.append(frame)
+                if frame in called_from:
+                    site = called_from[frame]
+                    break
+            frame = frame.f_back
+        if len(called_from) > _MOST_FRAMES:
+            called_from.clear()
+        for frame in reversed(frames):
+            code = frame.f_code
+            if not code.co_flags & CO_GENERATOR:
+                called_from[frame] = site
+            place = (id(code), frame.f_lasti)
+            if place not in site.inner:
+                stack = _entered(site.stack, code, frame.f_lineno)
+                site.inner[place] = _Site((*site.key, place), stack, {}, code)
+            site = site.inner[place]
+        return site
+
+    def site(self) -> tuple[Any, ...]:
         """Identifies the calls in progress, even two on one line."""
-        frames = list(self._frames())
-        key = (*[id(frame.f_code) for frame in frames], *[frame.f_lasti for frame in frames])
-        if key not in self.seen:
-            places = [(frame.f_code, frame.f_lineno) for frame in frames]
-            self.seen[key] = (_collapse(places), places)  # the code is kept so that its id is
-        return key
+        return self._site().key
+
+    def current(self) -> Stack:
+        return self._site().stack
 
     def functions(self) -> list[FrameType]:
         """Python's frame for each of the current stack's."""
@@ -81,14 +122,6 @@ class StackReader:
         """For an error that was raised below the calls in progress."""
         live = [(frame.f_code, frame.f_lineno) for frame in self._frames()]
         return _collapse([*_places(error), *live])
-
-    def current(self) -> Stack:
-        # One line emits several instructions, and a function's callers wait while it runs.
-        frame = next(self._frames(), None)
-        place = frame and not frame.f_code.co_flags & CO_GENERATOR and (frame, frame.f_lasti)
-        if not place or place != self._last[0]:
-            self._last = (place, self.seen[self.site()][0])
-        return self._last[1]
 
 
 def _places(error: BaseException) -> list[tuple[CodeType, int]]:

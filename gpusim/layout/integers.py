@@ -91,6 +91,8 @@ def equals(value: object, number: int) -> bool:
 
 def add(a: Integer, b: Integer) -> Integer:
     """`a + b`, at no cost to a kernel when either is 0."""
+    if type(a) is type(b) is int:
+        return a + b
     if isinstance(a, RuntimeInteger):
         return a if equals(b, 0) else a + b
     return b if isinstance(b, RuntimeInteger) and equals(a, 0) else a + b
@@ -98,6 +100,8 @@ def add(a: Integer, b: Integer) -> Integer:
 
 def multiply(a: Integer, b: Integer) -> Integer:
     """`a * b`, at no cost to a kernel when either is 0 or 1."""
+    if type(a) is type(b) is int:
+        return a * b
     if isinstance(b, RuntimeInteger):
         a, b = b, a
     if isinstance(a, RuntimeInteger) and isinstance(b, int) and b in (0, 1):

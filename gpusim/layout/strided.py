@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,8 @@ from gpusim.layout.nested import (
     unflatten,
 )
 
+_INT = frozenset({int})
+
 Leaf = tuple[Integer, Integer]
 """An extent and its stride."""
 
@@ -38,7 +41,7 @@ class Layout:
     bounds-checked: the last leaf keeps counting. Without `stride` the layout is column-major.
     """
 
-    __slots__ = ("_leaves", "_modes", "_shape", "_stride")
+    __slots__ = ("_is_plain", "_leaves", "_mode_sizes", "_modes", "_shape", "_stride")
 
     def __init__(self, shape: Nested, stride: Nested = None) -> None:
         shape = as_nested(shape, "an extent of a layout")
@@ -57,7 +60,10 @@ class Layout:
                 )
         self._shape = shape
         self._stride = stride
-        self._leaves = tuple(zip(extents, flatten(stride), strict=True))
+        strides = flatten(stride)
+        self._leaves = tuple(zip(extents, strides, strict=True))
+        self._is_plain = _INT.issuperset(map(type, extents + strides))
+        self._mode_sizes: tuple[Integer, ...] | None = None
         self._modes: tuple[Layout, ...] | None = None
 
     @property
@@ -81,13 +87,16 @@ class Layout:
     @property
     def size(self) -> Integer:
         """The number of coordinates."""
-        return product(self._shape)
+        return math.prod(self.mode_sizes) if self._is_plain else product(self._shape)
 
     @property
     def mode_sizes(self) -> tuple[Integer, ...]:
         """The size of each top-level mode."""
-        shape = self._shape
-        return tuple(map(product, shape)) if isinstance(shape, tuple) else (shape,)
+        shape, sizes = self._shape, self._mode_sizes
+        if sizes is None:
+            sizes = tuple(map(product, shape)) if isinstance(shape, tuple) else (shape,)
+            self._mode_sizes = sizes if self._is_plain else None  # others may emit instructions
+        return sizes
 
     @property
     def cosize(self) -> Integer:
@@ -101,8 +110,13 @@ class Layout:
         return span
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is made of Python's own ints, with none marked or known only at run time."""
+        return self._is_plain
+
+    @property
     def is_static(self) -> bool:
-        return is_static(self._leaves)
+        return self._is_plain or is_static(self._leaves)
 
     def __call__(self, *coord: Nested) -> Integer:
         """The offset of a linear index, or of a coordinate nested no deeper than the shape."""
@@ -157,7 +171,8 @@ class Layout:
         return iter(self._modes)
 
     def _key(self) -> Any:
-        return identity_key((self._shape, self._stride))
+        parts = (self._shape, self._stride)
+        return parts if self._is_plain else identity_key(parts)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Layout) and self._key() == other._key()

@@ -26,7 +26,7 @@ def remembered(function: Function) -> Function:
 def _is_plain(value: object) -> bool:
     """A run-time value belongs to one trace, and `dynamic(8)` equals 8 but tiles differently."""
     if isinstance(value, Layout):
-        return all(type(extent) is type(stride) is int for extent, stride in value.leaves)
+        return value.is_plain
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
     return value is None or type(value) is int
