@@ -58,7 +58,7 @@ def as_number(x: Any) -> Number:
     """A Python number as it is, and anything typed as a `Scalar`."""
     if isinstance(x, np.generic):
         return Scalar(constant(as_dtype(x.dtype), types.to_bits(x)))
-    if not isinstance(x, _NUMBERS):
+    if not isinstance(x, (Scalar, int, float)):
         raise CompileError(f"expected a number, not {describe(x)}")
     return x
 

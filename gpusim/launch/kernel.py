@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NoReturn
 
@@ -14,6 +16,7 @@ import numpy as np
 from gpusim.driver.job import BlockTensor, GlobalArray, Job
 from gpusim.errors import CompileError, Finding, KernelError, LaunchError
 from gpusim.ir.nodes import Dim3, Function
+from gpusim.ir.pairing import pair_warp_syncs
 from gpusim.ir.verify import verify
 from gpusim.lang.tracer import ACTIVE
 from gpusim.launch import arguments, recording
@@ -30,9 +33,24 @@ MAX_STEPS = 1 << 28
 """The warp instructions that one block may run, by default, before its loop is called endless."""
 
 
-def lowered(function: Function) -> Program:
+def lowered(function: Function, pairs_syncs: bool = True) -> Program:
+    """CUDA's warp syncs in different branches wait for each other. `gs.sync_warp` does not."""
+    if pairs_syncs:
+        pair_warp_syncs(function.body)
     verify(function)
     return lower(from_structured(function), function.shared_bytes, function.local_bytes)
+
+
+@contextmanager
+def _not_collecting() -> Iterator[None]:
+    """Compiling makes many objects that all live on, and searching them would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -137,7 +155,8 @@ class Launcher:
             watcher.on_call(self, prepare)
             watcher.on_launch(self, job, function, check, timing)
             blocks = blocks or watcher.record(job)
-        request = Request(blocks, lambda: self.kernel.notes(args, keywords, job, function))
+        notes = functools.partial(self.kernel.notes, args, keywords, job, function)
+        request = Request(blocks, _not_collecting()(notes))
         execute = self.simulate if backend == "sim" else self._run_on_card
         try:
             run = execute(job, function, check, timing, request)
@@ -198,4 +217,5 @@ class Launcher:
             raise LaunchError(f"max_steps must be a positive integer, not {max_steps!r}")
         grid, block = arguments.geometry(self.grid, self.block, machine)
         keywords = {**self.keywords, **keywords}
-        return self.kernel.prepare(Invocation(args, keywords, machine, grid, block, max_steps))
+        with _not_collecting():
+            return self.kernel.prepare(Invocation(args, keywords, machine, grid, block, max_steps))

@@ -38,7 +38,7 @@ class _Keyed:
 
 @functools.lru_cache(maxsize=64)
 def _lowered(keyed: _Keyed) -> Program:
-    return lowered(keyed.function)
+    return lowered(keyed.function, pairs_syncs=False)
 
 
 def _global_arrays(traced: Traced) -> list[GlobalArray]:
