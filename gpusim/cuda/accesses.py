@@ -1,7 +1,7 @@
 """The PTX of loads, stores and atomics.
 
 The assembler merges and drops plain accesses. Shared ones spelt `volatile` reach the card as
-written, and so do global ones spelt `relaxed`, unless the plan finds them mergeable. A snippet's
+written, and so do global ones spelt `relaxed`, unless they are `mergeable`. A snippet's
 operands are the address, the guard if there is one, and the data.
 """
 
@@ -34,17 +34,21 @@ def _vector(registers: list[str]) -> str:
     return f"{{{', '.join(registers)}}}"
 
 
-def transfer(access: Access, operands: Operands, scope: str) -> str:
-    """A load if there are results, and otherwise a store. `scope` is who must see a global one."""
-    place = {"global": f"relaxed.{scope}.global", "shared": "volatile.shared", "local": "local"}
+def transfer(access: Access, operands: Operands, scope: str | None) -> str:
+    """A load if there are results, and otherwise a store.
+
+    `scope` is who must see a global one. With none, the access is plain.
+    """
+    orders = {"global": f"relaxed.{scope}.", "shared": "volatile."} if scope else {}
+    place = orders.get(access.space, "") + access.space
     registers = operands.results or operands.data
     bits = 8 * access.size // len(registers)
     shape = f"v{len(registers)}.u{bits}" if registers[1:] else f"u{bits}"
     data = _vector(registers) if registers[1:] else registers[0]
     if operands.results:
-        load = f"ld.{place[access.space]}.{shape} {data}, {operands.address};"
+        load = f"ld.{place}.{shape} {data}, {operands.address};"
         return operands.predicated(load, f"b{max(bits, 16)}")
-    return operands.predicated(f"st.{place[access.space]}.{shape} {operands.address}, {data};")
+    return operands.predicated(f"st.{place}.{shape} {operands.address}, {data};")
 
 
 def matrices(access: Access, operands: Operands) -> str:

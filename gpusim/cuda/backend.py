@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpusim.cuda.control import PATIENCE_SECONDS, KernelWriter
 from gpusim.cuda.image import Bytes, Image
-from gpusim.cuda.instructions import Shape
 from gpusim.cuda.launches import CardLaunch, DeviceRun
-from gpusim.cuda.plan import Plan
+from gpusim.cuda.plan import Plan, Shape
 from gpusim.driver.job import Job
 from gpusim.errors import DeviceError, LaunchError
 from gpusim.ir.nodes import Function

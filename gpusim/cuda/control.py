@@ -1,20 +1,20 @@
 """Writes a kernel's control flow, so that the card's lanes part and meet as the simulator's do.
 
-Each lane has a variable that names its next block, and the warp passes the blocks in order. The
-threads that want a nest take a ballot and branch into it; the rest wait at the next ballot. So
-every mask comes from the source's structure, and none from how the card happened to schedule.
-The whole warp goes through loops and barriers, and a lane that does not want the block that its
-thread is in is predicated off. A uniform block needs neither ballot nor predicates.
+A thread branches straight to its next block, unless there is a *meeting* on the way: the start of
+a nest, or the end of a loop, where it matters which lanes are together. All the threads of the
+surrounding nest come to a meeting, each lane with a variable that names its next block, and take a
+ballot on who goes in. So every mask comes from the source's structure, and none from how the card
+happened to schedule. Where a thread must go in for the sake of other lanes, its own are predicated
+off.
 
-A lane that spins in a polling loop gives way instead: the warp goes on to the end, and then
-passes all the blocks again.
+A lane that spins in a polling loop gives way: the warp goes on to the end, and then passes all the
+blocks again.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpusim.cuda.assembly import (
     ALWAYS,
@@ -26,9 +26,10 @@ from gpusim.cuda.assembly import (
     Register,
     register_type,
 )
-from gpusim.cuda.instructions import Shape, Writer
+from gpusim.cuda.instructions import Writer
 from gpusim.cuda.lanes import Lanes, Parts
-from gpusim.cuda.plan import Plan
+from gpusim.cuda.meetings import Meetings
+from gpusim.cuda.plan import Plan, Shape
 from gpusim.ir.nodes import TRUE, Constant, Function, Value
 
 PATIENCE_SECONDS = 10
@@ -37,13 +38,18 @@ PATIENCE_SECONDS = 10
 _ELSEWHERE = -1  # stands for the blocks of lanes that are only being carried through a nest
 
 
-@dataclass
-class _Nest:
+class _Path(NamedTuple):
+    """Threads on their way between blocks."""
+
+    end: Any  # the LLVM block that they have reached, which has no terminator yet
+    bound: set[int]  # the blocks that their lanes may be bound for
+
+
+class _Nest(NamedTuple):
     first: int
-    last: int
     threads: Register  # those of the nest around it
-    passing: set[int]  # the blocks that the lanes which stay outside are bound for
-    after: Any = None  # the LLVM block where they go
+    passing: list[_Path]  # those that stay outside
+    carried: set[int]  # what `_ELSEWHERE` stands for inside
 
 
 class KernelWriter:
@@ -54,7 +60,8 @@ class KernelWriter:
     ) -> None:
         self.builder, self.plan, self.shape = builder, plan, shape
         self.ptx = ptx = Assembler(builder)
-        self.writer = Writer(ptx, function, plan, shape)
+        self.meetings = Meetings(plan, shape)
+        self.writer = Writer(ptx, function, self.meetings, shape)
         self.flag = parameters[-1]
         self.registers: dict[Value, Parts] = {
             each: [builder.trunc(parameters[each.index], register_type(each.dtype))] * shape.parts
@@ -64,17 +71,18 @@ class KernelWriter:
         self.next_block = [ptx.variable(WORD) for _ in range(shape.parts)]
         self.nests: list[_Nest] = []
         self.loops: dict[int, Any] = {}  # the LLVM block at the top of each open one
-        # The threads that reach the code being written, and where their lanes may be bound.
+        # The threads of the innermost nest: their mask, if it holds a meeting, and where they are.
         self.threads: Register = WHOLE_WARP
-        self.bound = {0}
-        self.uniform = set() if shape.threads % shape.warp_size else plan.uniform
+        self.paths: list[_Path] = []
+        self.exit = builder.append_basic_block("exit")
 
     def write(self) -> None:
         plan, builder = self.plan, self.builder
         self._start_lanes()
         if plan.polling:
+            bound = self._gather()
             started, again = self._now(), self._begin("pass")
-            self.bound.add(_ELSEWHERE)
+            self._leave(bound | {_ELSEWHERE})
         for position, block in enumerate(plan.graph):
             repeats = position in plan.loop_ends and position not in plan.polling
             if repeats and plan.polling:
@@ -83,27 +91,29 @@ class KernelWriter:
             if repeats and not plan.polling:
                 self._open_loop(position)
             self._write_block(position)
-            while self.nests and self.nests[-1].last == position:
+            while self.nests and plan.nest_ends[self.nests[-1].first] == position:
                 if self.nests[-1].first in self.loops and not plan.polling:
                     self._close_loop(self.nests[-1].first)
                 self._close_nest()
             for header in map(plan.position.__getitem__, block.targets):
                 if plan.polling and header in self.loops and plan.loop_ends[header] == position:
                     self._close_loop(header)
+        self._gather()
         if plan.polling:
             unfinished = self._either([builder.not_(each) for each in self._at(plan.done)])
             with builder.if_then(self.ptx.any(unfinished, WHOLE_WARP)):
-                self._repeat_if(builder.not_(self._gives_up(started)), again)
+                builder.cbranch(self._gives_up(started), self.exit, again)
+        builder.branch(self.exit)
+        builder.position_at_end(self.exit)
 
     def _start_lanes(self) -> None:
-        builder, shape = self.builder, self.shape
-        for variable, thread in zip(self.next_block, self.writer.threads, strict=True):
-            first = WORD(0)
-            if shape.threads % shape.warp_size:
-                exists = builder.icmp_unsigned("<", thread, WORD(shape.threads))
-                first = builder.select(exists, first, WORD(self.plan.done))
-                self.bound.add(self.plan.done)
-            builder.store(first, variable)
+        shape = self.shape
+        if shape.is_ragged:
+            count, threads = WORD(shape.threads), self.writer.threads
+            exist = [self.builder.icmp_unsigned("<", thread, count) for thread in threads]
+            self._jump([0, self.plan.done], exist, {0}, 0)
+        else:
+            self._jump([0], [], {0}, 0)
 
     def _begin(self, name: str) -> Any:
         block = self.builder.append_basic_block(name)
@@ -111,42 +121,77 @@ class KernelWriter:
         self.builder.position_at_end(block)
         return block
 
-    def _repeat_if(self, condition: Register, top: Any) -> None:
+    def _leave(self, bound: set[int]) -> None:
+        """Stop writing for the threads in hand."""
+        self.paths.append(_Path(self.builder.block, bound))
+
+    def _gather(self) -> set[int]:
+        """Go on writing for all the nest's threads together. Returns where they are bound."""
+        builder, paths, self.paths = self.builder, self.paths, []
+        joined = builder.append_basic_block("joined")
+        for path in paths:
+            builder.position_at_end(path.end)
+            builder.branch(joined)
+        builder.position_at_end(joined)
+        return {position for path in paths for position in path.bound}
+
+    def _send_if(self, condition: Register, target: Any, others: set[int]) -> None:
         onwards = self.builder.append_basic_block("onwards")
-        self.builder.cbranch(condition, top, onwards)
-        self.builder.position_at_end(onwards)
+        self.builder.cbranch(condition, target, onwards)
+        self.paths.append(_Path(onwards, others))
+
+    def _send(self, position: int, target: Any) -> None:
+        """Each thread with a lane that is bound for `position` branches to `target`."""
+        paths, self.paths = self.paths, []
+        for path in paths:
+            self.builder.position_at_end(path.end)
+            if path.bound == {position}:
+                self.builder.branch(target)
+            elif position in path.bound:
+                self._send_if(self._wants(position), target, path.bound - {position})
+            else:
+                self.paths.append(path)
 
     def _at(self, position: int) -> Parts:
         builder = self.builder
         return [builder.icmp_signed("==", builder.load(v), WORD(position)) for v in self.next_block]
 
+    def _active(self, position: int, bound: set[int]) -> Parts:
+        return [ALWAYS] * self.shape.parts if bound <= {position} else self._at(position)
+
+    def _wants(self, position: int) -> Register:
+        return self._either(self._at(position))
+
     def _either(self, conditions: Parts) -> Register:
         return reduce(self.builder.or_, conditions)
 
-    def _carries_idle_lanes(self, position: int) -> bool:
-        together = self.shape.parts > 1 or self.plan.needs_whole_warp(position)
-        return together and position not in self.uniform
-
     def _open_nest(self, position: int) -> None:
-        plan, ptx, builder = self.plan, self.ptx, self.builder
-        block = plan.graph[position]
-        nest = _Nest(position, plan.nest_ends[position], self.threads, self.bound - {position})
-        self.nests.append(nest)
-        is_idle = not block.instrs and nest.last == position
-        needs_no_vote = not nest.passing or position in self.uniform
-        if needs_no_vote and position and position - 1 not in self.uniform and not is_idle:
-            ptx.reconverge(self.threads)
-        if not nest.passing:
-            return
-        enters = self._either(self._at(position))
-        if not needs_no_vote and plan.needs_whole_warp(position):
-            enters = ptx.both(ptx.any(enters, self.threads), self._no_spinners(position))
-        elif not needs_no_vote and not is_idle:
-            self.threads = ptx.ballot(enters, self.threads)
-        inside, nest.after = (builder.append_basic_block(name) for name in ("nest", "after"))
-        builder.cbranch(enters, inside, nest.after)
-        builder.position_at_end(inside)
-        self.bound = {position, _ELSEWHERE} if self._carries_idle_lanes(position) else {position}
+        meetings, ptx, around = self.meetings, self.ptx, self.threads
+        inside, carried = self.builder.append_basic_block("nest"), set[int]()
+        passing = {each for path in self.paths for each in path.bound} - {position}
+        diverges = bool(passing) and position not in meetings.uniform
+        if diverges and position in meetings.whole:
+            self._gather()
+            enters = ptx.both(ptx.any(self._wants(position), around), self._no_spinners(position))
+            self._send_if(enters, inside, passing)
+            carried = passing
+        elif diverges and position in meetings.masked:
+            self._gather()
+            self.threads = ptx.ballot(enters := self._wants(position), around)
+            self._send_if(enters, inside, passing)
+            carried = passing if self.shape.parts > 1 else carried
+        else:
+            if self.shape.parts > 1 or position in meetings.joins:
+                self._hold_together()
+            self._send(position, inside)
+        self.nests.append(_Nest(position, around, self.paths, carried))
+        self.paths = [_Path(inside, {position, _ELSEWHERE} if carried else {position})]
+
+    def _hold_together(self) -> None:
+        """The assembler reunites threads where all their paths cross."""
+        bound = self._gather()
+        self.ptx.act("", [])  # or LLVM would take the paths apart again
+        self._leave(bound)
 
     def _no_spinners(self, position: int) -> Register:
         """Lanes wait at a `converge` for those that spin in the loops that lead to it."""
@@ -160,27 +205,38 @@ class KernelWriter:
 
     def _close_nest(self) -> None:
         nest = self.nests.pop()
-        self.threads, self.bound = nest.threads, self.bound - {_ELSEWHERE} | nest.passing
-        if nest.after:
-            self.builder.branch(nest.after)
-            self.builder.position_at_end(nest.after)
+        inner = [
+            _Path(end, bound - {_ELSEWHERE} | nest.carried if _ELSEWHERE in bound else bound)
+            for end, bound in self.paths
+        ]
+        self.threads, self.paths = nest.threads, nest.passing + inner
 
     def _open_loop(self, header: int) -> None:
+        bound = self._gather()
         self.loops[header] = self._begin("loop")
-        if header not in self.uniform:
-            self.bound.add(_ELSEWHERE)
+        if header in self.meetings.rolled_loops:
+            self.ptx.act(r".pragma \22nounroll\22;", [])  # LLVM's spelling of quotes
+        if header in self.meetings.voting_loops:
+            bound.add(_ELSEWHERE)
+        elif header not in self.meetings.uniform:
+            self.threads = None
+        self._leave(bound)
 
     def _close_loop(self, header: int) -> None:
-        again = self._either(self._at(header))
-        if header not in self.uniform:
-            again = self.ptx.any(again, WHOLE_WARP)
-        self._repeat_if(again, self.loops.pop(header))
-        self.bound.discard(header)
+        top = self.loops.pop(header)
+        if header in self.meetings.voting_loops:
+            bound = self._gather()
+            self._send_if(self.ptx.any(self._wants(header), WHOLE_WARP), top, bound - {header})
+        else:
+            if header in self.meetings.joining_loops:
+                self._hold_together()
+            self._send(header, top)
 
     def _write_block(self, position: int) -> None:
-        plan, block = self.plan, self.plan.graph[position]
-        active = [ALWAYS] * self.shape.parts if self.bound == {position} else self._at(position)
-        lanes = Lanes(self.ptx, self.threads, active, self.writer.lanes)
+        plan, block, bound = self.plan, self.plan.graph[position], self._gather()
+        active = self._active(position, bound)
+        all_present = position < self.meetings.first_absence
+        lanes = Lanes(self.ptx, self.threads, all_present, active, self.writer.lanes)
         for instr in block.instrs:
             results = self.writer.write(instr, list(map(self._read, instr.args)), lanes)
             for value, parts in zip(instr.results, results, strict=False):
@@ -188,17 +244,29 @@ class KernelWriter:
                     self._assign(self._variables(value), parts, active)
                 else:
                     self.registers[value] = parts
-        targets = [plan.position[target] for target in block.targets] or [plan.done]
-        chosen = [WORD(targets[0])] * self.shape.parts
-        if block.condition:
-            choices = self._read(block.condition)
-            chosen = [self.builder.select(choice, *map(WORD, targets)) for choice in choices]
-        elif block.args:
+        if block.args:
             passed = list(map(self._read, block.args))
             for param, parts in zip(block.targets[0].params, passed, strict=True):
                 self._assign(self._variables(param), parts, active)
-        self._assign(self.next_block, chosen, active)
-        self.bound = self.bound - {position} | set(targets)
+        choices = self._read(block.condition) if block.condition else []
+        self._jump(plan.targets[position], choices, bound, position)
+
+    def _jump(self, targets: list[int], choices: Parts, bound: set[int], position: int) -> None:
+        """From `position` to the first target, or where a lane's choice is false to the second."""
+        builder, active = self.builder, self._active(position, bound)
+        if choices and self.shape.parts == 1 and active[0] is ALWAYS:
+            arms = [builder.append_basic_block("arm") for _ in targets]
+            builder.cbranch(choices[0], *arms)
+            for arm, target in zip(arms, targets, strict=True):
+                builder.position_at_end(arm)
+                self._jump([target], [], bound, position)
+            return
+        chosen = [builder.select(choice, *map(WORD, targets)) for choice in choices]
+        self._assign(self.next_block, chosen or [WORD(targets[0])] * len(active), active)
+        self._leave(bound - {position} | set(targets))
+        if position in self.meetings.uniform:
+            for target in self.meetings.exits.intersection(targets):
+                self._send(target, self.exit)
 
     def _read(self, value: Value) -> Parts:
         if isinstance(value, Constant):

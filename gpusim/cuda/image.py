@@ -21,8 +21,6 @@ Bytes = NDArray[np.uint8]
 ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
 """The bits of a simulated address that say where it is, and not which array it came from."""
 
-_ALIGNMENT = 256
-
 
 def unrepeated(array: NDArray[Any]) -> NDArray[Any]:
     """Without the copies that broadcasting makes, which can be far more than memory holds."""
@@ -39,7 +37,7 @@ class Image:
             a.parameter: p.first & ON_DEVICE for a, p in zip(job.arrays, places, strict=True)
         }
         end = max((place.end & ON_DEVICE for place in places), default=1)
-        self.data: Bytes = np.zeros(round_up(end, _ALIGNMENT), np.uint8)
+        self.data: Bytes = np.zeros(round_up(end, memory.ALIGNMENT), np.uint8)
         for each in job.arrays:
             unrepeated(self.view(each, self.data))[...] = unrepeated(each.array)
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 
 from gpusim.lower.graph import Block, Graph, incoming_values
 
 
 class Influence:
-    """A node is a value, a block (for which lanes run it), or whatever the caller `link`s in."""
+    """A node is a value, a block (for which lanes run it), or whatever the caller `link`s in.
 
-    def __init__(self, graph: Graph) -> None:
+    A branch with a target among the positions `exits` decides nothing for the lanes that remain.
+    """
+
+    def __init__(self, graph: Graph, exits: Set[int] = frozenset()) -> None:
         self.graph = graph
         self.position = {block: index for index, block in enumerate(graph)}
         self.affects: dict[Hashable, list[Hashable]] = defaultdict(list)
@@ -20,7 +23,8 @@ class Influence:
         for param, values in incoming_values(graph).items():
             self.link(values, [param])
         for index, block in enumerate(graph):
-            self.branches[block.condition].append(index)
+            if exits.isdisjoint(self.position[target] for target in block.targets):
+                self.branches[block.condition].append(index)
             self.link([block], block.targets[0].params if block.args else ())
             for instr in block.instrs:
                 self.link([block, *instr.args], instr.results)

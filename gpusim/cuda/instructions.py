@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
@@ -13,7 +12,9 @@ from gpusim.cuda import accesses
 from gpusim.cuda.accesses import Operands
 from gpusim.cuda.assembly import ALWAYS, DOUBLE, THREADS, WORD, Assembler, Register, register_type
 from gpusim.cuda.lanes import Lanes, Parts
-from gpusim.cuda.plan import Plan
+from gpusim.cuda.meetings import Meetings
+from gpusim.cuda.merging import mergeable
+from gpusim.cuda.plan import Shape
 from gpusim.cuda.spelling import LIBDEVICE, SPELLINGS
 from gpusim.errors import CompileError
 from gpusim.ir import ops
@@ -25,32 +26,16 @@ _SHARED_SPACE, _CONSTANT_SPACE = 3, 4
 _SPECIAL_REGISTERS = {"block": "ctaid", "grid": "nctaid"}
 
 
-@dataclass(frozen=True)
-class Shape:
-    """A simulated block. On the card it is one-dimensional, with a warp for each simulated one."""
-
-    block: Dim3
-    warp_size: int
-
-    @property
-    def threads(self) -> int:
-        return math.prod(self.block)
-
-    @property
-    def parts(self) -> int:
-        """The lanes that each of the card's threads carries."""
-        return self.warp_size // THREADS
-
-    @property
-    def card_threads(self) -> int:
-        return -(-self.threads // self.warp_size) * THREADS
-
-
 class Writer:
-    def __init__(self, ptx: Assembler, function: Function, plan: Plan, shape: Shape) -> None:
+    def __init__(
+        self, ptx: Assembler, function: Function, meetings: Meetings, shape: Shape
+    ) -> None:
         self.ptx, self.builder = ptx, ptx.builder
-        self.function, self.plan, self.shape = function, plan, shape
-        self.scope = "gpu" if plan.blocks_communicate else "cta"
+        self.function, self.meetings, self.shape = function, meetings, shape
+        self.plan = meetings.plan
+        plain_shared = {load for load in meetings.plain_loads if load.detail.space == "shared"}
+        self.kept_apart = mergeable(self.plan) | plain_shared
+        self.scope = "gpu" if self.plan.blocks_communicate else "cta"
         builder, parts = self.builder, range(shape.parts)
         thread = self._special("tid.x")
         self.warp, lane = builder.udiv(thread, WORD(THREADS)), builder.urem(thread, WORD(THREADS))
@@ -86,9 +71,10 @@ class Writer:
             return [lanes.permute(*args)]
         if op == "vote":
             return [lanes.vote(instr.detail, *args)]
-        in_lockstep = self.shape.parts > 1 and isinstance(instr.detail, Access)
-        if in_lockstep or instr in self.plan.mergeable:
-            self.ptx.reconverge(lanes.threads)  # next to free, and no access crosses it
+        if self.shape.parts > 1 and isinstance(instr.detail, Access):
+            self.ptx.reconverge(lanes.threads)  # a wavefront is in lockstep
+        elif instr in self.kept_apart:
+            self.ptx.act("fence.acquire.cta;", [])  # a NOP on the card, which no access crosses
         if op == "barrier":
             self.ptx.act("barrier.sync 0;", [])
         elif op == "sync_warp":
@@ -117,7 +103,8 @@ class Writer:
             address, guard, *data = args
             guard = self.ptx.both(active, guard)
             operands = Operands(instr.detail, len(instr.results), guard is not ALWAYS, len(data))
-            snippet = accesses.transfer(instr.detail, operands, self.scope)
+            scope = None if instr in self.meetings.plain_loads else self.scope
+            snippet = accesses.transfer(instr.detail, operands, scope)
             return self._access(snippet, instr, instr.detail, part, address, guard, data)
         if op == "atomic":
             return self._atomic(instr, args, part, lanes)

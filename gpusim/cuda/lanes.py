@@ -22,6 +22,7 @@ class Lanes:
 
     ptx: Assembler
     threads: Register  # a mask
+    all_present: bool  # or else some of those may have exited
     active: Parts
     numbers: Parts  # of this thread's lanes
 
@@ -36,7 +37,7 @@ class Lanes:
 
     @cached_property
     def mask(self) -> Register:
-        only_threads = len(self.active) == 1 and self.active[0] is ALWAYS
+        only_threads = self.all_present and len(self.active) == 1 and self.active[0] is ALWAYS
         return self.threads if only_threads else self.ballot([ALWAYS] * len(self.active))
 
     def vote(self, mode: str, conditions: Parts) -> Parts:

@@ -6,12 +6,11 @@ wholly inside one another or apart, and a loop is its header's nest.
 
 from __future__ import annotations
 
-from collections import Counter
-from functools import cached_property
-from itertools import accumulate
+import math
+from dataclasses import dataclass
 
-from gpusim.cuda.influence import Influence
-from gpusim.ir import ops
+from gpusim.cuda.assembly import THREADS
+from gpusim.driver.job import Dim3
 from gpusim.ir.nodes import Function, Instr, Value
 from gpusim.lower.dead_code import counted
 from gpusim.lower.graph import Block, Graph, from_structured, loops
@@ -55,17 +54,30 @@ def _uses(block: Block) -> list[Value]:
     return [*used, *block.args, *filter(None, [block.condition])]
 
 
-def _definitions(block: Block) -> list[Value]:
-    return [*block.params, *(result for instr in block.instrs for result in instr.results)]
+@dataclass(frozen=True)
+class Shape:
+    """A simulated block. On the card it is one-dimensional, with a warp for each simulated one."""
 
+    block: Dim3
+    warp_size: int
 
-def _differs_by_lane(instr: Instr) -> bool:
-    """Even with the same operands in every lane."""
-    if instr.op == "identity":
-        return not instr.detail.startswith(("block", "grid", "warp"))
-    if instr.op == "load":
-        return bool(instr.detail.space == "local")
-    return instr.op not in ops.ARITHMETIC and instr.op != "undefined"
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+    @property
+    def parts(self) -> int:
+        """The lanes that each of the card's threads carries."""
+        return self.warp_size // THREADS
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether the last warp lacks some lanes."""
+        return self.threads % self.warp_size > 0
+
+    @property
+    def card_threads(self) -> int:
+        return -(-self.threads // self.warp_size) * THREADS
 
 
 class Plan:
@@ -76,17 +88,16 @@ class Plan:
         self.graph = graph = [piece for block in graph for piece in _split_at_meetings(block)]
         self.position = {block: index for index, block in enumerate(graph)}
         self.done = len(graph)
+        self.targets = [[self.position[t] for t in block.targets] or [self.done] for block in graph]
         self.polling = {self.position[header]: bit for header, bit in polling.items()}
         self.loop_ends = loops(graph)
+        self.headers: dict[int, int] = {}  # of the innermost loop, for the blocks that are in one
+        for header, end in sorted(self.loop_ends.items()):
+            self.headers |= dict.fromkeys(range(header, end + 1), header)
         # Lanes come back to a polling loop from outside, so then no block shelters another.
         self.nest_ends = list(range(self.done)) if polling else self._nest_ends()
         self.last_use = {value: at for at, block in enumerate(graph) for value in _uses(block)}
         self.instructions: list[Instr] = [instr for block in graph for instr in block.instrs]
-        needing = (
-            index in self.loop_ends or any(instr.op == "barrier" for instr in block.instrs)
-            for index, block in enumerate(graph)
-        )
-        self._needing_before = [0, *accumulate(needing)]
 
     def _nest_ends(self) -> list[int]:
         entered_from: dict[int, int] = {}
@@ -101,53 +112,6 @@ class Plan:
                 ends[open_nests.pop()] = index - 1
             open_nests.append(index)
         return ends
-
-    @cached_property
-    def mergeable(self) -> set[Instr]:
-        """The global accesses that the assembler might merge with another, or drop.
-
-        Those are the ones that repeat an address, if only from trip to trip, and those beside a
-        vector, whose alignment tells it that narrower ones can be joined.
-        """
-        accesses = [
-            (position, instr)
-            for position, block in enumerate(self.graph)
-            for instr in block.instrs
-            if instr.op in ("load", "store") and instr.detail.space == "global"
-        ]
-        sizes: dict[frozenset[int], set[int]] = {}
-        for _, instr in accesses:
-            sizes.setdefault(instr.detail.buffers, set()).add(instr.detail.size)
-        uses = Counter((instr.args[0], instr.detail.offset) for _, instr in accesses)
-        born = {value: at for at, block in enumerate(self.graph) for value in _definitions(block)}
-        headers: dict[int, int] = {}  # of each block's innermost loop
-        for header, end in sorted(self.loop_ends.items()):
-            headers |= dict.fromkeys(range(header, end + 1), header)
-        return {
-            instr
-            for position, instr in accesses
-            if len(sizes[instr.detail.buffers]) > 1
-            or uses[instr.args[0], instr.detail.offset] > 1
-            or born.get(instr.args[0], 0) < headers.get(position, 0)
-        }
-
-    @cached_property
-    def uniform(self) -> set[int]:
-        """The blocks that either all of a warp's lanes run together, or none."""
-        if self.polling:
-            return set()
-        by_lane = (each for i in self.instructions if _differs_by_lane(i) for each in i.results)
-        varying = Influence(self.graph).of(by_lane)
-        return {index for index, block in enumerate(self.graph) if block not in varying}
-
-    def needs_whole_warp(self, first: int) -> bool:
-        """Whether threads with no lane in this nest must go through it too, switched off.
-
-        A barrier would wait for them for ever. During a loop the card lets them go on ahead, and
-        then does not join them again. And any lane may be the one that ends a wait.
-        """
-        before = self._needing_before
-        return bool(self.polling) or before[self.nest_ends[first] + 1] > before[first]
 
     def outlives_nest(self, value: Value, position: int) -> bool:
         return self.last_use.get(value, position) > self.nest_ends[position]

@@ -17,7 +17,7 @@ from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY
 from gpusim.machines.occupancy import round_up
 
 _STRETCH = 1 << 23  # bytes: enough for NumPy to ask for huge pages
-_ALIGNMENT = 256
+ALIGNMENT = 256
 _FOREIGN_ALIGNMENT = 16  # what any allocator gives; the host's higher bits vary from run to run
 
 
@@ -60,10 +60,10 @@ def place(arrays: Sequence[NDArray[Any]], names: Sequence[str]) -> list[Placemen
         groups[-1].append(index)
         reach = max(reach, end)
     placements: dict[int, Placement] = {}
-    free = _ALIGNMENT
+    free = ALIGNMENT
     for group in sorted(groups, key=min):
         origin = spans[group[0]][0]
-        skipped = (min(spans[index][1] for index in group) - origin) // _ALIGNMENT * _ALIGNMENT
+        skipped = (min(spans[index][1] for index in group) - origin) // ALIGNMENT * ALIGNMENT
         for index in group:
             array, (_, start, end) = arrays[index], spans[index]
             shift = (FIRST_ARRAY + index << ALLOCATION_SHIFT) + free - origin - skipped
@@ -75,7 +75,7 @@ def place(arrays: Sequence[NDArray[Any]], names: Sequence[str]) -> list[Placemen
                 )
             placements[index] = Placement(start + shift, end + shift, first, -shift)
         size = max(spans[index][2] for index in group) - origin - skipped
-        free += round_up(size, _ALIGNMENT)
+        free += round_up(size, ALIGNMENT)
     if free >> ALLOCATION_SHIFT:
         raise LaunchError(f"the arrays span {free:,} bytes, and the limit is 1 TiB")
     return [placements[index] for index in range(len(arrays))]

@@ -7,6 +7,9 @@ import pytest
 
 import gpusim as gs
 from gpusim.cuda import backend
+from gpusim.cuda.image import Image
+from gpusim.cuda.plan import Shape
+from gpusim.foreign.module import from_texts
 from gpusim.launch.kernel import MAX_STEPS
 from tests.support import ROOT
 
@@ -27,6 +30,23 @@ def real_card():
 def prepared(kernel, grid, block, *args, machine="h100"):
     """The job and the traced function."""
     return kernel[grid, block].prepare(args, {}, gs.load_machine(machine), MAX_STEPS)
+
+
+def through_ptx(launcher, args, machine, check=True):
+    """The image after simulating a launch's PTX, and its bytes after the launch itself."""
+    job, function = launcher.prepare(args, {}, machine, MAX_STEPS)
+    (kernel,) = from_texts([(backend.to_ptx(job, function), job.name)]).values()
+    image = Image(job)
+    expected, gave_up = image.data.copy(), np.zeros(1, np.uint32)
+    launcher.simulate(image.job_on(expected), function, check=False, timing=False)
+    assert (expected != image.data).any()
+    words = [*job.parameter_bits, gave_up]
+    for parameter, offset in image.offsets.items():
+        words[parameter] = image.data[offset:]
+    on_card = kernel[job.grid, Shape(job.block, machine.warp_size).card_threads]
+    on_card(*words, shared_bytes=job.program.shared_bytes, check=check, timing=False)
+    assert not gave_up[0]
+    return image, expected
 
 
 class StandIn:

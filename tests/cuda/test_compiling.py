@@ -16,7 +16,9 @@ from gpusim.machines import builtin_machines
 from primitives import catalog
 from tests.cuda.cards import PROGRAMS, needs_compiler, prepared
 
-ACCESS = re.compile(r"\b(ld|st)\.(?:relaxed\.\w+|volatile)\.(global|shared)(?:\.v(\d))?\.u(\d+) ")
+ACCESS = re.compile(
+    r"\b(ld|st)(?:\.relaxed\.\w+|\.volatile)?\.(global|shared)(?:\.v(\d))?\.u(\d+) "
+)
 
 
 def widths(ptx):
@@ -124,6 +126,43 @@ def test_only_a_branch_that_can_diverge_takes_a_ballot():
     uniform, divergent = (ptx_of(halve, np.zeros(64), 1, by_lane) for by_lane in (False, True))
     assert "shfl.sync.bfly" in uniform and "vote" not in uniform
     assert "vote.sync.ballot" in divergent and "activemask" not in divergent
+
+
+@needs_compiler
+def test_branches_and_loops_without_lane_operations_are_the_cards_own():
+    @gs.kernel
+    def walk(links, y):
+        t, tile = gs.thread_idx.x, gs.shared(64, np.int32)
+        tile[t] = links[t]
+        gs.barrier()
+        at = t
+        while at % 7:
+            if at % 2 or links[at] > 9:
+                y[t] += links[0]
+            at = tile[at]
+        y[t] += gs.shuffle_xor(at, 1)
+
+    ptx = ptx_of(walk, np.zeros(64, np.int32), np.zeros(64, np.int32))
+    assert "shfl.sync.bfly" in ptx and "vote" not in ptx and "bar.warp" not in ptx
+    # With any other spelling, the card would let the lanes that have left the loop go ahead.
+    assert (ptx.count("ld.global"), ptx.count("ld.shared"), ptx.count("nounroll")) == (3, 1, 1)
+
+
+@needs_compiler
+def test_threads_that_have_returned_are_not_carried_to_a_barrier():
+    @gs.kernel
+    def rotate(x, n, trips):
+        t = gs.thread_idx.x
+        if t >= n:
+            return
+        for _ in range(trips):
+            value = x[(t + 1) % 50]
+            gs.barrier()
+            x[t] = value
+            gs.barrier()
+
+    ptx = ptx_of(rotate, np.zeros(64), 50, 3, block=70)
+    assert "barrier.sync" in ptx and "vote" not in ptx and "@q" not in ptx
 
 
 @needs_compiler

@@ -49,6 +49,16 @@ def test_generated_kernels_give_the_cards_values():
     assert {output.status for each in results for output in each.outputs} == {"identical"}
 
 
+def test_the_cards_own_branches_keep_the_simulators_lanes_together():
+    results = replay(
+        Request(str(PROGRAMS / "divergence.py")), TRACES / "crosscheck_divergence.json"
+    )
+    assert {output.status for each in results for output in each.outputs} == {"identical"}
+    assert len(results) >= 80 and all(each.reading.counters for each in results)
+    # In that one the assembler made one load of two that began the arms of a branch.
+    assert {seed for seed, each in enumerate(results) if not each.ok} <= {71}
+
+
 def test_every_operation_gives_the_cards_bits_unless_it_is_approximate():
     outputs = [output for each in replayed("operations") for output in each.outputs]
     assert sum(output.status == "identical" for output in outputs) > 300
