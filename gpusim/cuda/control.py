@@ -71,7 +71,7 @@ class KernelWriter:
         self.next_block = [ptx.variable(WORD) for _ in range(shape.parts)]
         self.nests: list[_Nest] = []
         self.loops: dict[int, Any] = {}  # the LLVM block at the top of each open one
-        # The threads of the innermost nest: their mask, if it holds a meeting, and where they are.
+        # The threads of the innermost nest: their mask, or None if none was taken, and where they are.
         self.threads: Register = WHOLE_WARP
         self.paths: list[_Path] = []
         self.exit = builder.append_basic_block("exit")
@@ -184,6 +184,8 @@ class KernelWriter:
             if self.shape.parts > 1 or position in meetings.joins:
                 self._hold_together()
             self._send(position, inside)
+            if diverges:
+                self.threads = None
         self.nests.append(_Nest(position, around, self.paths, carried))
         self.paths = [_Path(inside, {position, _ELSEWHERE} if carried else {position})]
 

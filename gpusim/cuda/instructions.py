@@ -33,8 +33,7 @@ class Writer:
         self.ptx, self.builder = ptx, ptx.builder
         self.function, self.meetings, self.shape = function, meetings, shape
         self.plan = meetings.plan
-        plain_shared = {load for load in meetings.plain_loads if load.detail.space == "shared"}
-        self.kept_apart = mergeable(self.plan) | plain_shared
+        self.kept_apart = mergeable(self.plan, meetings.plain_loads)
         self.scope = "gpu" if self.plan.blocks_communicate else "cta"
         builder, parts = self.builder, range(shape.parts)
         thread = self._special("tid.x")
@@ -74,7 +73,7 @@ class Writer:
         if self.shape.parts > 1 and isinstance(instr.detail, Access):
             self.ptx.reconverge(lanes.threads)  # a wavefront is in lockstep
         elif instr in self.kept_apart:
-            self.ptx.act("fence.acquire.cta;", [])  # a NOP on the card, which no access crosses
+            lanes.keep_apart()
         if op == "barrier":
             self.ptx.act("barrier.sync 0;", [])
         elif op == "sync_warp":

@@ -21,10 +21,17 @@ class Lanes:
     """The threads that are in a block together, and which of their lanes it is for."""
 
     ptx: Assembler
-    threads: Register  # a mask
+    threads: Register  # a mask, or None where nothing needs one
     all_present: bool  # or else some of those may have exited
     active: Parts
     numbers: Parts  # of this thread's lanes
+
+    def keep_apart(self) -> None:
+        """No access crosses this, and unlike a fence it waits for none. Any mask will do."""
+        if self.threads is None:
+            self.ptx.act("activemask.b32 w0; bar.warp.sync w0;", [])
+        else:
+            self.ptx.reconverge(self.threads)
 
     def ballot(self, conditions: Parts) -> Register:
         """As wide as the simulated warp."""

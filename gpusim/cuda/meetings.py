@@ -101,8 +101,9 @@ class Meetings:
         # The assembler takes a loop with a `relaxed` or `volatile` load for a wait, and lets the
         # lanes that have left it go ahead for good. So these are plain, where that is safe.
         may_be_plain = not meets_everywhere and not plan.blocks_communicate
-        repeated = (graph[at] for at in plan.headers.keys() - self.uniform if may_be_plain)
-        self.plain_loads = {i for block in repeated for i in block.instrs if i.op == "load"}
+        repeated = (i for at in plan.headers.keys() - self.uniform for i in graph[at].instrs)
+        loads = (i for i in repeated if i.op == "load" and i.detail.space != "local")
+        self.plain_loads = set(loads if may_be_plain else ())
         # The whole warp goes round these for as long as any lane does.
         self.voting_loops = divergent & (self.masked if may_be_plain else self.masked | accessing)
         # Threads go through these even with no lane in them: a barrier would wait for ever.

@@ -143,9 +143,23 @@ def test_branches_and_loops_without_lane_operations_are_the_cards_own():
         y[t] += gs.shuffle_xor(at, 1)
 
     ptx = ptx_of(walk, np.zeros(64, np.int32), np.zeros(64, np.int32))
-    assert "shfl.sync.bfly" in ptx and "vote" not in ptx and "bar.warp" not in ptx
+    assert "shfl.sync.bfly" in ptx and "vote" not in ptx
     # With any other spelling, the card would let the lanes that have left the loop go ahead.
     assert (ptx.count("ld.global"), ptx.count("ld.shared"), ptx.count("nounroll")) == (3, 1, 1)
+
+
+@needs_compiler
+@pytest.mark.parametrize(("offset", "apart"), [(0, 1), (1, 0)])
+def test_the_same_load_in_both_arms_of_a_branch_is_kept_apart(offset, apart):
+    @gs.kernel
+    def either(x, y):
+        at = t = gs.thread_idx.x
+        while at % 7:
+            at = x[at % 60] * 2 if at % 2 else x[at % 60 + offset] * 3
+        y[t] = at
+
+    ptx = ptx_of(either, np.zeros(64, np.int32), np.zeros(64, np.int32))
+    assert ptx.count("bar.warp.sync") == apart and "fence" not in ptx
 
 
 @needs_compiler
