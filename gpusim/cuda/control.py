@@ -71,7 +71,7 @@ class KernelWriter:
         self.next_block = [ptx.variable(WORD) for _ in range(shape.parts)]
         self.nests: list[_Nest] = []
         self.loops: dict[int, Any] = {}  # the LLVM block at the top of each open one
-        # The threads of the innermost nest: their mask, or None if none was taken, and where they are.
+        # The innermost nest's threads: their mask, or None if none was taken, and where they are.
         self.threads: Register = WHOLE_WARP
         self.paths: list[_Path] = []
         self.exit = builder.append_basic_block("exit")

@@ -19,7 +19,7 @@ from gpusim.cuda.spelling import LIBDEVICE, SPELLINGS
 from gpusim.errors import CompileError
 from gpusim.ir import ops
 from gpusim.ir.details import Access
-from gpusim.ir.nodes import Dim3, Function, Instr
+from gpusim.ir.nodes import Function, Instr
 from gpusim.ir.types import F32
 
 _SHARED_SPACE, _CONSTANT_SPACE = 3, 4

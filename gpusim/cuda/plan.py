@@ -10,8 +10,7 @@ import math
 from dataclasses import dataclass
 
 from gpusim.cuda.assembly import THREADS
-from gpusim.driver.job import Dim3
-from gpusim.ir.nodes import Function, Instr, Value
+from gpusim.ir.nodes import Dim3, Function, Instr, Value
 from gpusim.lower.dead_code import counted
 from gpusim.lower.graph import Block, Graph, from_structured, loops
 from gpusim.lower.pipeline import optimise

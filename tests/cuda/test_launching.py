@@ -116,7 +116,9 @@ def test_blocks_that_wait_for_more_than_the_card_holds_give_up():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("script", [["features.py"], ["generated.py", "--", "5000", "20"]])
+@pytest.mark.parametrize(
+    "script", [["features.py"], ["divergence.py"], ["generated.py", "--", "5000", "20"]]
+)
 def test_programs_agree_with_the_card(script):
     real_card()
     command = [sys.executable, "-m", "gpusim", "crosscheck", str(PROGRAMS / script[0]), *script[1:]]
