@@ -75,7 +75,7 @@ class Writer:
         elif instr in self.kept_apart:
             lanes.keep_apart()
         if op == "barrier":
-            self.ptx.act("barrier.sync 0;", [])
+            self.ptx.act("bar.sync 0;", [])  # aligned, since the whole warp comes here
         elif op == "sync_warp":
             self.ptx.reconverge(lanes.threads)
         elif op == "fence":

@@ -176,7 +176,7 @@ def test_threads_that_have_returned_are_not_carried_to_a_barrier():
             gs.barrier()
 
     ptx = ptx_of(rotate, np.zeros(64), 50, 3, block=70)
-    assert "barrier.sync" in ptx and "vote" not in ptx and "@q" not in ptx
+    assert "bar.sync" in ptx and "vote" not in ptx and "@q" not in ptx
 
 
 @needs_compiler
