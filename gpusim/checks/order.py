@@ -48,6 +48,7 @@ class Thread(Struct):
     accessed: int
     synchronised: int  # when it last called sync_warp
     agreeing: int  # in a warp's first thread: lanes that have done nothing since they last met
+    pooled: int  # likewise: lanes that still have the same clocks
 
 
 class Order(Struct):
@@ -100,15 +101,16 @@ def is_silent(order: Order, block: int) -> bool:
 
 @inlined
 def _stir(order: Order, index: int) -> None:
-    """The thread has done something that its warp's other lanes do not know of."""
-    thread_of(order, index & -order.engine.warp_size).agreeing = 0
+    """The thread's clocks have changed, and its warp's other lanes do not know of it."""
+    first = thread_of(order, index & -order.engine.warp_size)
+    first.agreeing = first.pooled = 0
 
 
 @inlined
 def note_access(order: Order, block: Block, index: int) -> None:
     """The thread has made an access that a history keeps."""
     block.accessed = thread_of(order, index).accessed = order.now + 1
-    _stir(order, index)
+    thread_of(order, index & -order.engine.warp_size).agreeing = 0
 
 
 @inlined
@@ -220,7 +222,8 @@ def synchronise(order: Order, block: Block, first: int, lanes: int) -> None:
         rows[start + lane] = merged[lane]
         if lanes >> lane & 1:
             thread_of(order, first + lane).row = free
-    if block.communicates:
+    if block.communicates and lanes & ~thread_of(order, first).pooled:
+        thread_of(order, first).pooled = lanes
         _pool(order, block, first, first + width, lanes)
 
 

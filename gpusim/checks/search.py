@@ -69,7 +69,11 @@ class Search:
         arrays = [each for each in suspects if each.space == "global"]
         if _words(arrays) < FEWEST_SCREENED or not self.subject.outline.having(FENCE).any():
             return suspects
-        found, room = reports.make_reports(self.subject), FIRST_ROOM + 32 * self.subject.blocks
+        found, threads = (
+            reports.make_reports(self.subject),
+            self.subject.blocks * self.subject.threads,
+        )
+        room = min(FIRST_ROOM + threads // 2, MOST_ROOM)
         while room <= MOST_ROOM:
             screening = Screening(self.subject, arrays)
             if not any(self._attempt(rerun(), arrays, found, (0, 1), (1, room), screening)):

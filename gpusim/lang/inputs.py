@@ -29,6 +29,8 @@ from types import (
 )
 from typing import Any
 
+import numpy as np
+
 from gpusim.errors import CompileError, is_library
 from gpusim.ir import types
 from gpusim.lang import heap, purity
@@ -61,6 +63,7 @@ _PARTS: dict[type, Callable[[Any], Iterable[Any]]] = {
 }
 """Of the objects that cannot be changed, but may hold some that can."""
 
+_CONTAINERS = (list, dict, set, np.ndarray, SimpleNamespace)
 _PLAIN_BASES = frozenset({object, tuple, SimpleNamespace, abc.ABC, typing.Generic})
 _BOOKKEEPING = frozenset(
     {"__dict__", "__weakref__", "__annotations__", "__orig_bases__", "__parameters__"}
@@ -144,14 +147,20 @@ class _Compiler(_Readings):
 
     def __init__(self, names: list[str]) -> None:
         super().__init__()
-        self.names, members = names, []
+        self.names, members, stashes = names, [], []
         for name in names:
-            own = self.read_all(vars(sys.modules[name]).values())
+            scope = vars(sys.modules[name])
+            if name.startswith("gpusim") and "__path__" in scope:  # it gains modules as they load
+                own = [self.read(scope.get, key) for key in list(scope)]
+            else:
+                own = self.read_all(scope.values())
             members += own
             for cls in own:
                 if isinstance(cls, type) and cls.__module__ == name:
                     members += self.read_all(vars(cls).values())
-        self.is_patched = any(map(_is_patch, {id(x): x for x in members}.values()))
+                    public = (x for key, x in vars(cls).items() if not key.startswith("_"))
+                    stashes += [x for x in public if isinstance(x, _CONTAINERS)]
+        self.is_patched = bool(stashes) or any(map(_is_patch, members))
 
 
 _LATEST: dict[int, _Compiler] = {}  # at most one, by the number of modules then imported
@@ -175,6 +184,7 @@ class Inputs(_Readings):
 
     def __init__(self, roots: list[Any]) -> None:
         super().__init__()
+        self.asks_identity = False  # whether its code can tell equal objects apart
         self._pending = list(roots)
         self._seen: dict[int, Any] = {}  # which keeps each id in use
         while self._pending:
@@ -251,6 +261,7 @@ class Inputs(_Readings):
         scopes = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined]
         if uses is None or _is_foreign_code(function) or set(map(type, scopes)) != {dict}:
             raise ImpureError
+        self.asks_identity |= purity.asks_identity(function.__code__)
         for is_global, name, attributes in uses:
             value = self._look_up(name, *scopes) if is_global else variables.get(name)
             for attribute in attributes:

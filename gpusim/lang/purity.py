@@ -46,7 +46,7 @@ _PURE = [
     *(getattr(builtins, name) for name in _BUILTINS.split()),
     *(cls for cls in _members(builtins, type) if issubclass(cls, Exception)),
     *_members(math, BuiltinFunctionType),
-    *_members(operator, BuiltinFunctionType),
+    *(each for each in _members(operator, BuiltinFunctionType) if each.__name__[:3] != "is_"),
     *_members(itertools, type),
     *_members(np, np.ufunc),
     *(dtype.type for dtype in types.ALL),
@@ -100,6 +100,23 @@ def uses(code: CodeType) -> frozenset[Use] | None:
             attributes = tuple(read.argval for read in steps[at + 1 : end])
             found.add(Use(is_global, step.argval, attributes))
     return frozenset(found)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def asks_identity(code: CodeType) -> bool:
+    """Whether a function has an `is` with other than None, or names it as rewritten code does."""
+    steps = list(heap.steps(code))
+    for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IS_OP" and (step.is_jump_target or not _is_none(before)):
+            return True
+        is_named = isinstance(step.argval, str) and step.argval in ("is_", "is_not")
+        if is_named and not _is_none(after):
+            return True
+    return False
+
+
+def _is_none(step: dis.Instruction) -> bool:
+    return step.opname == "LOAD_CONST" and step.argval is None
 
 
 def is_compiler(module: str) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 
 from gpusim.errors import CompileError
 from gpusim.ir import types
+from gpusim.ir.congruence import possible_bits
 from gpusim.ir.nodes import Constant, Value
 from gpusim.ir.types import BOOL, F32, I32, DType
-from gpusim.lang.known_bits import possible_bits
 from gpusim.lang.tracer import ACTIVE, current
 from gpusim.layout import RuntimeInteger
 

@@ -5,27 +5,22 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gpusim.driver.job import BlockTensor, GlobalArray, Job
 from gpusim.errors import CompileError
 from gpusim.ir.details import Access
 from gpusim.ir.listing import fingerprint
 from gpusim.ir.nodes import Function, Instr, Parameter, walk
-from gpusim.lang.allocation import ARRANGING
 from gpusim.lang.function import DeviceCode
-from gpusim.lang.inputs import Inputs, inputs_of
 from gpusim.lang.notes import NotingTracer
-from gpusim.lang.outside import TRACING
 from gpusim.lang.storage import Buffer, name_of
 from gpusim.lang.trace import Const, Given, Traced, trace
 from gpusim.launch import arguments, recording
 from gpusim.launch.kernel import Invocation, Kernel, lowered
+from gpusim.launch.repeats import recall_or_trace
 from gpusim.lower.program import Program
 from gpusim.trace.noted import Noted
 
@@ -72,37 +67,6 @@ def _is_const(annotation: Any) -> bool:
     return annotation is Const
 
 
-def _seen_by_tracing(given: Given) -> tuple[Any, ...]:
-    """An array's form, a number, or else the identity of the object."""
-    value = given.value
-    if given.is_tensor:
-        return given.name, value.dtype.num, value.shape, value.strides, value.flags.writeable
-    if type(value) in (bool, int):
-        return given.name, type(value), value
-    if (type(value) is float or isinstance(value, np.generic)) and not given.is_constant:
-        return given.name, type(value), np.asarray(value).tobytes()
-    return given.name, id(value)
-
-
-def _with_arrays(job: Job, arrays: list[NDArray[Any]]) -> Job:
-    given = [replace(old, array=new) for old, new in zip(job.arrays, arrays, strict=False)]
-    return replace(job, arrays=given + job.arrays[len(given) :])
-
-
-@dataclass(frozen=True)
-class _Repeatable:
-    """A launch without its arrays. It stands for any with its key, while `inputs` are unchanged."""
-
-    inputs: Inputs
-    job: Job
-    function: Function
-
-
-_REPEATABLE: dict[Hashable, _Repeatable] = {}  # the most recently used is last
-_MOST_KEPT = 64
-_NO_ARRAY = np.empty(0)
-
-
 class TracedKernel(Kernel):
     """One in the kernel language. A launch traces it, unless that is sure to change nothing."""
 
@@ -120,25 +84,7 @@ class TracedKernel(Kernel):
 
     def prepare(self, call: Invocation) -> tuple[Job, Function]:
         given = self._given(call.args, call.keywords)
-        if ARRANGING.get():
-            return self._compile(call, given)
-        arrays = [each.value for each in given if each.is_tensor]
-        setting = (id(self.code), id(call.machine), self.name, call.grid, call.block)
-        key = (*setting, call.max_steps, *map(_seen_by_tracing, given))
-        with TRACING:
-            known = _REPEATABLE.pop(key, None)
-            if known and known.inputs.are_unchanged():
-                _REPEATABLE[key] = known
-                return _with_arrays(known.job, arrays), known.function
-            inputs = inputs_of([self.code, *(each.value for each in given if not each.is_tensor)])
-        job, function = self._compile(call, given)
-        with TRACING:
-            if inputs and inputs.are_unchanged():
-                bare = _with_arrays(job, [_NO_ARRAY] * len(arrays))
-                _REPEATABLE[key] = _Repeatable(inputs, bare, function)
-                if len(_REPEATABLE) > _MOST_KEPT:
-                    del _REPEATABLE[next(iter(_REPEATABLE))]
-        return job, function
+        return recall_or_trace(self.code, call, given, lambda: self._compile(call, given))
 
     def _compile(self, call: Invocation, given: list[Given]) -> tuple[Job, Function]:
         traced = trace(self.code, given, call.machine, call.grid, call.block)

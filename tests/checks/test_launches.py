@@ -244,7 +244,7 @@ def test_an_array_that_fences_hand_on_is_checked_in_one_more_run(machine, dtype,
         return out
 
     assert (launch(-1)[1:, 5] == sum(range(5, 5 + readers))).all()
-    assert len(reruns) <= 2  # the first may lack room for its clocks
+    assert len(reruns) == 1
     for many in (2, 6):
         with pytest.raises(gs.KernelError, match="race"):
             launch(-2, many)

@@ -267,9 +267,15 @@ def a_patch_that_reads_a_global(patch):
     return lambda: gs.Layout(1).size, lambda: patch.setitem(globals(), "SIZE", 2)
 
 
+def a_list_on_a_class_of_the_compiler(patch):
+    patch.setattr(gs.Layout, "sizes", [1], raising=False)
+    return lambda: gs.Layout.sizes[0], lambda: gs.Layout.sizes.insert(0, 2)
+
+
 @pytest.mark.parametrize(
     "case",
     [
+        a_list_on_a_class_of_the_compiler,
         the_environment,
         a_captured_array,
         a_computed_attribute,
@@ -320,6 +326,22 @@ def test_each_launch_has_its_own_arguments():
     assert sized(options) == 2
 
 
+def test_constants_that_are_equal_need_not_be_the_same_objects(tracings):
+    launch = reading(lambda layout, pair: layout(pair[0]) + pair[1])
+    pairs = [(stride, 0.5) for stride in (2, 2, 3)]
+    assert [launch(gs.Layout(8, pair[0]), pair) for pair in pairs] == [4.5, 4.5, 9.5]
+    assert len(tracings) == 2
+    static = reading(lambda layout: layout.is_static)
+    assert [static(gs.Layout(extent)) for extent in (8, 8, gs.dynamic(8))] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("decorate", [gs.device, lambda plain: plain])
+def test_a_kernel_can_still_tell_equal_constants_apart(decorate):
+    usual = gs.Layout(8)
+    launch = reading(decorate(lambda layout: layout is usual))
+    assert [launch(layout) for layout in (usual, usual, gs.Layout(8), usual)] == [1, 1, 0, 1]
+
+
 def test_a_repeated_launch_still_refuses_a_read_only_array():
     @gs.kernel
     def fill(x):
@@ -348,11 +370,9 @@ def test_no_array_is_kept():
 )
 def test_a_catalog_kernel_is_traced_once(name, tracings):
     entry = catalog.find(name)
+    first = entry.case(**entry.variants[0]).run()
+    tracings.clear()
     case = entry.case(**entry.variants[0])
-    before = [array.copy() for array, _ in case.expected]
-    first = case.run()
-    for (array, _), copy in zip(case.expected, before, strict=True):
-        array[...] = copy
     second = case.run()
-    assert (len(tracings), case.mismatch()) == (1, None)
+    assert (tracings, case.mismatch()) == ([], None)
     assert (second.counters, second.cycles) == (first.counters, first.cycles)

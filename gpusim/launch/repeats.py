@@ -1,0 +1,101 @@
+"""The launches that were traced lately, for a later one that would trace to the same kernel."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.driver.job import Job
+from gpusim.ir.nodes import Function
+from gpusim.lang import heap, purity
+from gpusim.lang.allocation import ARRANGING
+from gpusim.lang.function import DeviceCode
+from gpusim.lang.inputs import Inputs, inputs_of
+from gpusim.lang.outside import TRACING
+from gpusim.lang.trace import Given
+from gpusim.launch.kernel import Invocation
+from gpusim.layout import Layout, SwizzledLayout
+
+_MOST_KEPT = 64
+_DEEPEST = 8  # of the tuples and fields that are compared by value
+_NO_ARRAY = np.empty(0)
+
+
+def _by_value(thing: Any, depth: int = _DEEPEST) -> Any:
+    """Equal for objects that only `is` can tell apart. Any that can change goes by its identity."""
+    cls = type(thing)
+    if cls in (bool, int, str) or (cls is Layout and thing.is_plain):
+        return cls, thing
+    if cls is float or issubclass(cls, np.generic):
+        return cls, np.asarray(thing).tobytes()
+    if depth and cls is tuple:
+        return cls, *[_by_value(item, depth - 1) for item in thing]
+    if depth and purity.is_compiler(cls.__module__) and heap.is_frozen(cls):
+        fields = tuple(heap.attributes(thing).values())
+        if cls is SwizzledLayout or cls.__dataclass_params__.eq:
+            return cls, _by_value(fields, depth - 1)
+    return id(thing)
+
+
+def _seen_by_tracing(given: Given) -> tuple[Any, ...]:
+    value = given.value
+    if given.is_tensor:
+        return given.name, value.dtype.num, value.shape, value.strides, value.flags.writeable
+    return given.name, _by_value(value)
+
+
+def _with_arrays(job: Job, arrays: list[NDArray[Any]]) -> Job:
+    given = [replace(old, array=new) for old, new in zip(job.arrays, arrays, strict=False)]
+    return replace(job, arrays=given + job.arrays[len(given) :])
+
+
+@dataclass(frozen=True)
+class _Repeatable:
+    """A launch without its arrays."""
+
+    roots: list[Any]  # the kernel's code, and its other arguments
+    inputs: Inputs
+    job: Job
+    function: Function
+
+    def stands_for(self, roots: list[Any]) -> bool:
+        """Of a launch with the same key."""
+        is_alike = not self.inputs.asks_identity or all(map(operator.is_, roots, self.roots))
+        return is_alike and self.inputs.are_unchanged()
+
+
+_KEPT: dict[Hashable, _Repeatable] = {}  # the most recently used is last
+
+
+def recall_or_trace(
+    code: DeviceCode,
+    call: Invocation,
+    given: list[Given],
+    trace: Callable[[], tuple[Job, Function]],
+) -> tuple[Job, Function]:
+    """What `trace` gives, without calling it if `gpusim.lang.inputs` shows that none could tell."""
+    if ARRANGING.get():
+        return trace()
+    arrays = [each.value for each in given if each.is_tensor]
+    roots = [code, *(each.value for each in given if not each.is_tensor)]
+    setting = (id(code), id(call.machine), call.grid, call.block, call.max_steps)
+    key = (*setting, *map(_seen_by_tracing, given))
+    with TRACING:
+        known = _KEPT.pop(key, None)
+        if known and known.stands_for(roots):
+            _KEPT[key] = known
+            return _with_arrays(known.job, arrays), known.function
+        inputs = inputs_of(roots)
+    job, function = trace()
+    with TRACING:
+        if inputs and inputs.are_unchanged():
+            bare = _with_arrays(job, [_NO_ARRAY] * len(arrays))
+            _KEPT[key] = _Repeatable(roots, inputs, bare, function)
+            if len(_KEPT) > _MOST_KEPT:
+                del _KEPT[next(iter(_KEPT))]
+    return job, function
