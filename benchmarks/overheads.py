@@ -5,6 +5,7 @@ and each catalog entry. All are with the default options, checks and timing incl
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 import os
@@ -22,6 +23,7 @@ import gpusim as gs
 from primitives import catalog
 
 HERE = Path(__file__).parent
+MACHINES = ("h100", "mi300x")
 LARGE = 1_000_000  # warp instructions
 SIZES = ("n", "rows", "blocks", "waves", "length")  # one of which sets an entry's grid
 SIMULATOR = {"NUMBA_ENABLE_CUDASIM": "1"}
@@ -89,19 +91,20 @@ def growth() -> None:
         )
 
 
-def benchmark_kernels() -> float:
+def benchmark_kernels(machine: str) -> float:
     """Returns the most seconds that one of them takes for a warp instruction, on one core."""
     cores, slowest = os.sched_getaffinity(0), 0.0
     for name in NAMES:
         job = problem(name, 1 << 24)
-        launch, y = KERNELS[name][job.grid, job.block], job.output()
+        launch = functools.partial(KERNELS[name][job.grid, job.block], machine=machine)
+        y = job.output()
         instructions, seconds = launch(job.x, y, job.n).counters.instructions, []
         for allowed in ({max(cores)}, cores):
             os.sched_setaffinity(0, allowed)
             seconds.append(fastest(lambda: launch(job.x, y, job.n)))  # noqa: B023
         slowest = max(slowest, seconds[0] / instructions)
         print(
-            f"{name}: {seconds[0] / instructions * 1e9:.0f} ns an instruction; "
+            f"{name} on {machine}: {seconds[0] / instructions * 1e9:.0f} ns an instruction; "
             f"a second core gives {seconds[0] / seconds[1]:.2f}x"
         )
     return slowest
@@ -124,27 +127,28 @@ def _large_cases(entry: catalog.Entry) -> Iterator[tuple[str, catalog.Case]]:
     """On each machine that has its instructions, in its own type and in float16 or float32."""
     own = entry.parameters.get("dtype")
     others = [{"dtype": "float32" if own == "float16" else "float16"}] if own else []
-    for machine, settings in itertools.product(("h100", "mi300x"), [{}, *others]):
+    for machine, settings in itertools.product(MACHINES, [{}, *others]):
         with contextlib.suppress(gs.Error):
             yield " ".join([machine, *settings.values()]), _enlarged(entry, machine, **settings)
 
 
-def catalog_entries(benchmark: float) -> None:
-    """Each entry's time for a warp instruction, over the slowest benchmark kernel's."""
+def catalog_entries(benchmarks: dict[str, float]) -> None:
+    """Each entry's time for a warp instruction, over the slowest benchmark kernel's there."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for entry in catalog.ENTRIES.values():
         each, instructions = _each_instruction(entry.case())
         large = (
-            f"{name} {_each_instruction(case)[0] / benchmark:.1f}x"
+            f"{name} {_each_instruction(case)[0] / benchmarks[name.split()[0]]:.1f}x"
             for name, case in _large_cases(entry)
         )
         print(
-            f"{entry.name}: {each / benchmark:.1f}x at its default size ({instructions:,} "
-            f"instructions in {each * instructions * 1e3:.1f} ms); large: {', '.join(large)}"
+            f"{entry.name}: {each / benchmarks[entry.usual_machine]:.1f}x at its default size "
+            f"({instructions:,} instructions in {each * instructions * 1e3:.1f} ms); "
+            f"large: {', '.join(large)}"
         )
 
 
 if __name__ == "__main__":
     small_launches()
     growth()
-    catalog_entries(benchmark_kernels())
+    catalog_entries({machine: benchmark_kernels(machine) for machine in MACHINES})
