@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,7 +70,7 @@ class _Repeatable:
         return is_alike and self.inputs.are_unchanged()
 
 
-_KEPT: dict[Hashable, _Repeatable] = {}  # the most recently used is last
+_KEPT: OrderedDict[Hashable, _Repeatable] = OrderedDict()  # the most recently used is last
 
 
 def recall_or_trace(
@@ -86,10 +87,11 @@ def recall_or_trace(
     setting = (id(code), id(call.machine), call.grid, call.block, call.max_steps)
     key = (*setting, *map(_seen_by_tracing, given))
     with TRACING:
-        known = _KEPT.pop(key, None)
+        known = _KEPT.get(key)
         if known and known.stands_for(roots):
-            _KEPT[key] = known
+            _KEPT.move_to_end(key)
             return _with_arrays(known.job, arrays), known.function
+        _KEPT.pop(key, None)
         inputs = inputs_of(roots)
     job, function = trace()
     with TRACING:
@@ -97,5 +99,5 @@ def recall_or_trace(
             bare = _with_arrays(job, [_NO_ARRAY] * len(arrays))
             _KEPT[key] = _Repeatable(roots, inputs, bare, function)
             if len(_KEPT) > _MOST_KEPT:
-                del _KEPT[next(iter(_KEPT))]
+                _KEPT.popitem(last=False)
     return job, function

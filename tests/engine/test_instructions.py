@@ -40,7 +40,7 @@ SPELLINGS = {
     "cvt.rn.satfinite.e4m3x2.f32": (F32, E4M3, lambda a: a.astype(E4M3)),
     "cvt.rn.satfinite.e5m2x2.f32": (F32, E5M2, lambda a: a.astype(E5M2)),
     "cvt.rzi.s32.f32": (F32, I32, lambda a: a.astype(I32)),
-    "cvt.rni.s32.f32": (F32, I32, round),
+    "cvt.rni.s32.f32": (F32, I32, lambda a: np.rint(a).astype(I32)),
     "cvt.rzi.u32.f32": (F32, U32, lambda a: a.astype(U32)),
     "sqrt.rn.f32": (F32, F32, math.sqrt),
     "abs.f32": (F32, F32, abs),
