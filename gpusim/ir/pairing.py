@@ -52,13 +52,20 @@ def _pair_all(nodes: list[Node], uses: Counter[Value]) -> None:
                 at += 2
 
 
+def _mask(sync: Instr) -> Value:
+    return sync.args[0] if sync.args else _WHOLE_WARP
+
+
 def _first_sync(arm: list[Node]) -> Instr | None:
-    """Unless a barrier comes first, which the other arm's threads must still be seen to miss."""
+    """Unless the other arm's threads must be seen to miss a barrier, or may meet a nested sync."""
+    nested: set[Value] = set()
     for node in arm:
         if isinstance(node, Instr) and node.op == "sync_warp":
-            return node
-        if any(isinstance(inner, Instr) and inner.op == "barrier" for inner in walk([node])):
+            return None if _mask(node) in nested else node
+        instrs = [inner for inner in walk([node]) if isinstance(inner, Instr)]
+        if any(inner.op == "barrier" for inner in instrs):
             break
+        nested.update(_mask(inner) for inner in instrs if inner.op == "sync_warp")
     return None
 
 
@@ -89,7 +96,7 @@ def _pair(nodes: list[Node], at: int, uses: Counter[Value]) -> bool:
     if any(leaves):  # what follows belongs to the other arm
         arms, rest = [a if left else a + rest for a, left in zip(arms, leaves, strict=True)], []
     syncs = [sync for sync in map(_first_sync, arms) if sync]
-    masks = [sync.args[0] if sync.args else _WHOLE_WARP for sync in syncs]
+    masks = list(map(_mask, syncs))
     named = {mask.bits for mask in masks if isinstance(mask, Constant)}
     if len(syncs) < 2 or len(named) > 1 or not _may_vary(branch.condition):
         return False

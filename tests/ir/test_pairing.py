@@ -54,6 +54,20 @@ def test_arms_that_name_only_their_own_lanes_still_race(in_register):
         per_thread(branches(*arms(1)), 64, SHARED)
 
 
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "setp.gt.u32 %p2, %i, 99; @%p2 bra ON; bar.warp.sync -1; add.u32 %r6, %i, 1; ON:",
+        "mov.u32 %r6, 0; AGAIN: bar.warp.sync -1; add.u32 %r6, %r6, 1;"
+        "setp.lt.u32 %p2, %r6, %nctaid.x; @%p2 bra AGAIN;",
+    ],
+)
+def test_a_sync_that_an_earlier_one_takes_orders_nothing_later(earlier):
+    """The odd lanes meet the nested sync, and then read what the even ones have yet to store."""
+    with pytest.raises(gs.KernelError, match="race"):
+        per_thread(branches(earlier + exchange(3, 1), exchange(5, 1)), 64, SHARED)
+
+
 def test_a_value_may_outlive_an_arm_whose_rival_exits():
     body = (
         "and.b32 %r7, %i, 1; setp.ne.u32 %p1, %r7, 0; @%p1 bra ODD; bar.warp.sync -1; exit;"
