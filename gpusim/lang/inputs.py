@@ -16,7 +16,7 @@ import operator
 import reprlib
 import sys
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import (
     EllipsisType,
     FunctionType,
@@ -77,6 +77,11 @@ _CODE, _CONTENTS, _MRO = map(operator.attrgetter, ("__code__", "cell_contents", 
 
 def _own_dict(thing: Any) -> Any:
     return object.__getattribute__(thing, "__dict__")
+
+
+def _registrations(_: type) -> str:
+    """The same object until any abstract class registers a subclass."""
+    return sys.intern(str(abc.get_cache_token()))
 
 
 def _is_foreign_code(function: FunctionType) -> bool:
@@ -145,9 +150,10 @@ def _is_patch(thing: Any) -> bool:
 class _Compiler(_Readings):
     """The members of the compiler's own modules and classes, which a test may replace."""
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: tuple[str, ...]) -> None:
         super().__init__()
-        self.names, members, stashes = names, [], []
+        self.tables: list[Any] = []  # that a user has put on a class, or in a primitive's module
+        members = []
         for name in names:
             scope = vars(sys.modules[name])
             if name.startswith("gpusim") and "__path__" in scope:  # it gains modules as they load
@@ -155,28 +161,28 @@ class _Compiler(_Readings):
             else:
                 own = self.read_all(scope.values())
             members += own
+            if name.startswith("primitives"):
+                self._note_tables(scope, hidden="__")
             for cls in own:
                 if isinstance(cls, type) and cls.__module__ == name:
                     members += self.read_all(vars(cls).values())
-                    public = (x for key, x in vars(cls).items() if not key.startswith("_"))
-                    stashes += [x for x in public if isinstance(x, _CONTAINERS)]
-        self.is_patched = bool(stashes) or any(map(_is_patch, members))
+                    self._note_tables(vars(cls), hidden="_")
+        self.is_patched = any(map(_is_patch, members))
+
+    def _note_tables(self, scope: Mapping[str, Any], hidden: str) -> None:
+        members = [member for name, member in list(scope.items()) if not name.startswith(hidden)]
+        self.tables += [member for member in members if isinstance(member, _CONTAINERS)]
 
 
-_LATEST: dict[int, _Compiler] = {}  # at most one, by the number of modules then imported
+_compiler_of = functools.lru_cache(maxsize=1)(_Compiler)
 
 
 def _compiler() -> _Compiler:
-    known = next(iter(_LATEST.values()), None)
-    if known and len(sys.modules) in _LATEST:
-        names = known.names
-    else:
-        names = ["gpusim", *filter(purity.is_compiler, list(sys.modules))]
-    if not (known and known.names == names and known.are_unchanged()):
-        known = _Compiler(names)
-    _LATEST.clear()
-    _LATEST[len(sys.modules)] = known
-    return known
+    ours = (name for name in list(sys.modules) if name.startswith(("gpusim", "primitives")))
+    names = ("gpusim", *filter(purity.is_compiler, ours))
+    if not _compiler_of(names).are_unchanged():
+        _compiler_of.cache_clear()
+    return _compiler_of(names)
 
 
 class Inputs(_Readings):
@@ -185,19 +191,24 @@ class Inputs(_Readings):
     def __init__(self, roots: list[Any]) -> None:
         super().__init__()
         self.asks_identity = False  # whether its code can tell equal objects apart
-        self._pending = list(roots)
+        self._pending: list[Any] = []
         self._seen: dict[int, Any] = {}  # which keeps each id in use
+        self._walk(roots)
+        self._compiler = _compiler()
+        if self._compiler.is_patched:
+            raise ImpureError
+        self._walk(self._compiler.tables)
+
+    def are_unchanged(self) -> bool:
+        return super().are_unchanged() and self._compiler.are_unchanged()
+
+    def _walk(self, roots: list[Any]) -> None:
+        self._pending += roots
         while self._pending:
             thing = self._pending.pop()
             if id(thing) not in self._seen and id(thing) not in purity.PURE_CALLABLES:
                 self._seen[id(thing)] = thing
                 self._visit(thing)
-        self._compiler = _compiler()
-        if self._compiler.is_patched:
-            raise ImpureError
-
-    def are_unchanged(self) -> bool:
-        return super().are_unchanged() and self._compiler.are_unchanged()
 
     def _follow(self, reader: Callable[[Any], Any], holder: Any) -> None:
         try:
@@ -258,7 +269,7 @@ class Inputs(_Readings):
     def _names(self, function: FunctionType, variables: dict[str, Any]) -> None:
         """A module may be named only to take an attribute, so that the rest of it is unseen."""
         uses = purity.uses(function.__code__)
-        scopes = (function.__globals__, function.__builtins__)  # type: ignore[attr-defined]
+        scopes = (function.__globals__, function.__builtins__)
         if uses is None or _is_foreign_code(function) or set(map(type, scopes)) != {dict}:
             raise ImpureError
         self.asks_identity |= purity.asks_identity(function.__code__)
@@ -283,6 +294,8 @@ class Inputs(_Readings):
             return
         if heap.is_foreign(cls) or self.read(type, cls) not in (type, abc.ABCMeta):
             raise ImpureError
+        if type(cls) is abc.ABCMeta:
+            self.read(_registrations, cls)
         self._pending += self.read(_MRO, cls)[1:]
         for part in _NAMES:
             self.read(part, cls)

@@ -1,4 +1,4 @@
-"""The launches that were traced lately, for a later one that would trace to the same kernel."""
+"""A kernel's launches that were traced lately, for a later one that would trace the same."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.driver.job import Job
+from gpusim.ir import types
 from gpusim.ir.nodes import Function
 from gpusim.lang import heap, purity
 from gpusim.lang.allocation import ARRANGING
@@ -22,8 +23,10 @@ from gpusim.lang.trace import Given
 from gpusim.launch.kernel import Invocation
 from gpusim.layout import Layout, SwizzledLayout
 
-_MOST_KEPT = 64
+_MOST_KEPT = 32  # for each kernel
+_MOST_TABLE_BYTES = 1 << 20  # in one of those
 _DEEPEST = 8  # of the tuples and fields that are compared by value
+_NUMBERS = frozenset({float, *(dtype.type for dtype in types.ALL)})
 _NO_ARRAY = np.empty(0)
 
 
@@ -32,8 +35,9 @@ def _by_value(thing: Any, depth: int = _DEEPEST) -> Any:
     cls = type(thing)
     if cls in (bool, int, str) or (cls is Layout and thing.is_plain):
         return cls, thing
-    if cls is float or issubclass(cls, np.generic):
-        return cls, np.asarray(thing).tobytes()
+    if cls in _NUMBERS:
+        is_nan = thing != thing  # which `in` finds only by its identity
+        return id(thing) if is_nan else (cls, np.asarray(thing).tobytes())
     if depth and cls is tuple:
         return cls, *[_by_value(item, depth - 1) for item in thing]
     if depth and purity.is_compiler(cls.__module__) and heap.is_frozen(cls):
@@ -70,34 +74,38 @@ class _Repeatable:
         return is_alike and self.inputs.are_unchanged()
 
 
-_KEPT: OrderedDict[Hashable, _Repeatable] = OrderedDict()  # the most recently used is last
+class Repeats:
+    """It belongs to the kernel, so that what the kernel captures is freed with it."""
 
+    def __init__(self, code: DeviceCode) -> None:
+        self._code = code
+        self._kept: OrderedDict[Hashable, _Repeatable] = OrderedDict()  # the latest used is last
 
-def recall_or_trace(
-    code: DeviceCode,
-    call: Invocation,
-    given: list[Given],
-    trace: Callable[[], tuple[Job, Function]],
-) -> tuple[Job, Function]:
-    """What `trace` gives, without calling it if `gpusim.lang.inputs` shows that none could tell."""
-    if ARRANGING.get():
-        return trace()
-    arrays = [each.value for each in given if each.is_tensor]
-    roots = [code, *(each.value for each in given if not each.is_tensor)]
-    setting = (id(code), id(call.machine), call.grid, call.block, call.max_steps)
-    key = (*setting, *map(_seen_by_tracing, given))
-    with TRACING:
-        known = _KEPT.get(key)
-        if known and known.stands_for(roots):
-            _KEPT.move_to_end(key)
-            return _with_arrays(known.job, arrays), known.function
-        _KEPT.pop(key, None)
-        inputs = inputs_of(roots)
-    job, function = trace()
-    with TRACING:
-        if inputs and inputs.are_unchanged():
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Repeats, (self._code,)
+
+    def recall_or_trace(
+        self, call: Invocation, given: list[Given], trace: Callable[[], tuple[Job, Function]]
+    ) -> tuple[Job, Function]:
+        """What `trace` gives, without calling it if `gpusim.lang.inputs` shows it to be known."""
+        if ARRANGING.get():
+            return trace()
+        arrays = [each.value for each in given if each.is_tensor]
+        roots = [self._code, *(each.value for each in given if not each.is_tensor)]
+        setting = (id(call.machine), call.grid, call.block, call.max_steps)
+        key = (*setting, *map(_seen_by_tracing, given))
+        with TRACING:  # throughout, or a thread could set an input, launch and reset it unseen
+            known = self._kept.get(key)
+            if known and known.stands_for(roots):
+                self._kept.move_to_end(key)
+                return _with_arrays(known.job, arrays), known.function
+            self._kept.pop(key, None)
+            inputs = inputs_of(roots)
+            job, function = trace()
             bare = _with_arrays(job, [_NO_ARRAY] * len(arrays))
-            _KEPT[key] = _Repeatable(roots, inputs, bare, function)
-            if len(_KEPT) > _MOST_KEPT:
-                _KEPT.popitem(last=False)
-    return job, function
+            is_small = sum(each.array.nbytes for each in bare.arrays) <= _MOST_TABLE_BYTES
+            if is_small and inputs and inputs.are_unchanged():
+                self._kept[key] = _Repeatable(roots, inputs, bare, function)
+                if len(self._kept) > _MOST_KEPT:
+                    self._kept.popitem(last=False)
+        return job, function

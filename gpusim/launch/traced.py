@@ -20,7 +20,7 @@ from gpusim.lang.storage import Buffer, name_of
 from gpusim.lang.trace import Const, Given, Traced, trace
 from gpusim.launch import arguments, recording
 from gpusim.launch.kernel import Invocation, Kernel, lowered
-from gpusim.launch.repeats import recall_or_trace
+from gpusim.launch.repeats import Repeats
 from gpusim.lower.program import Program
 from gpusim.trace.noted import Noted
 
@@ -72,6 +72,7 @@ class TracedKernel(Kernel):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.code = DeviceCode(function)
+        self._repeats = Repeats(self.code)
         self.name, self.file = function.__name__, self.code.function.__code__.co_filename
         self.signature = inspect.signature(function)
         parameters = self.signature.parameters.values()
@@ -84,7 +85,7 @@ class TracedKernel(Kernel):
 
     def prepare(self, call: Invocation) -> tuple[Job, Function]:
         given = self._given(call.args, call.keywords)
-        return recall_or_trace(self.code, call, given, lambda: self._compile(call, given))
+        return self._repeats.recall_or_trace(call, given, lambda: self._compile(call, given))
 
     def _compile(self, call: Invocation, given: list[Given]) -> tuple[Job, Function]:
         traced = trace(self.code, given, call.machine, call.grid, call.block)

@@ -1,15 +1,21 @@
 """A repeated launch may skip tracing, but only where nobody could tell."""
 
+import abc
 import dataclasses
 import functools
 import gc
+import math
 import os
+import pickle
 import random
 import sys
+import threading
+import tracemalloc
 import types
 import weakref
 from typing import NamedTuple
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -188,7 +194,23 @@ def a_function_inside_the_compiler(patch):
     return lambda: gs.Layout(1).size, lambda: patch.setattr(gs.Layout, "size", size)
 
 
+def a_registered_subclass(patch):
+    kind, base = abc.ABCMeta("Kind", (), {"__module__": __name__}), Base()
+    return lambda: 1 + isinstance(base, kind), lambda: kind.register(Base)
+
+
+def a_table_in_a_primitive(patch):
+    """As in a file that the user has added to `primitives`."""
+    module = types.ModuleType("primitives.tuned")
+    source = "_TUNING = {'sizes': [1]}\ndef size(): return _TUNING['sizes'][0]"
+    exec(compile(source, cute.__file__, "exec"), vars(module))
+    patch.setitem(sys.modules, module.__name__, module)
+    return lambda: module.size(), lambda: module._TUNING["sizes"].insert(0, 2)
+
+
 WATCHED = [
+    a_registered_subclass,
+    a_table_in_a_primitive,
     a_global,
     a_global_of_a_device_function,
     a_built_in_is_shadowed,
@@ -342,6 +364,38 @@ def test_a_kernel_can_still_tell_equal_constants_apart(decorate):
     assert [launch(layout) for layout in (usual, usual, gs.Layout(8), usual)] == [1, 1, 0, 1]
 
 
+@pytest.mark.parametrize("number", [float, np.float32])
+def test_a_nan_is_equal_only_to_itself(number):
+    special = (math.inf, number("nan"))
+    launch = reading(lambda fills: fills[0] in special)
+    assert [launch((fill,)) for fill in (special[1], special[1], number("nan"))] == [1, 1, 0]
+
+
+def test_a_setting_that_another_thread_borrows_is_not_remembered(monkeypatch):
+    options, trace, launched = Options(), traced.trace, threading.Event()
+    launch = reading(lambda: options.size)
+
+    def borrow():
+        launch()
+        options.size = 1
+        launched.set()
+
+    def interrupted(*args):
+        monkeypatch.setattr(traced, "trace", trace)
+        options.size = 2
+        other.start()
+        result = trace(*args)
+        launched.wait(0.2)
+        return result
+
+    reading(lambda: 0)()  # loads the engine
+    other = threading.Thread(target=borrow)
+    monkeypatch.setattr(traced, "trace", interrupted)
+    launch()
+    other.join()
+    assert launch() == 1
+
+
 def test_a_repeated_launch_still_refuses_a_read_only_array():
     @gs.kernel
     def fill(x):
@@ -363,6 +417,37 @@ def test_no_array_is_kept():
     del x
     gc.collect()
     assert reference() is None
+
+
+def test_what_a_kernel_captures_goes_with_it():
+    options = Options()
+    reading(functools.partial(lambda given: given.size, options))()
+    reference = weakref.ref(options)
+    del options
+    gc.collect()
+    assert reference() is None
+
+
+def test_large_tables_are_not_kept():
+    launch = reading(gs.device(lambda x: np.arange(1 << 20, dtype=np.float32)[gs.thread_idx.x + x]))
+    launch(0)
+    tracemalloc.start()
+    assert [launch(np.int32(at)) for at in range(8)] == list(range(8))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 8 << 20  # two tables
+
+
+def test_a_kernel_that_has_been_launched_can_be_pickled():
+    @gs.kernel
+    def fill(x):
+        x[0] = 3
+
+    x = np.zeros(2, np.int32)
+    fill[1, 1](x[:1])
+    pickle.loads(cloudpickle.dumps(fill))[1, 1](x[1:])
+    assert x.tolist() == [3, 3]
 
 
 @pytest.mark.parametrize(
