@@ -72,6 +72,7 @@ _BOOKKEEPING = frozenset(
 _METHOD_WRITERS = frozenset(module.__file__ for module in (collections, dataclasses, reprlib))
 _NAMES = tuple(map(operator.attrgetter, ("__name__", "__qualname__")))
 _FUNCTION_PARTS = (*_NAMES, *map(operator.attrgetter, ("__defaults__", "__kwdefaults__")))
+_SCOPES = operator.attrgetter("__globals__", "__builtins__")
 _CODE, _CONTENTS, _MRO = map(operator.attrgetter, ("__code__", "cell_contents", "__mro__"))
 
 
@@ -269,7 +270,7 @@ class Inputs(_Readings):
     def _names(self, function: FunctionType, variables: dict[str, Any]) -> None:
         """A module may be named only to take an attribute, so that the rest of it is unseen."""
         uses = purity.uses(function.__code__)
-        scopes = (function.__globals__, function.__builtins__)
+        scopes = _SCOPES(function)
         if uses is None or _is_foreign_code(function) or set(map(type, scopes)) != {dict}:
             raise ImpureError
         self.asks_identity |= purity.asks_identity(function.__code__)
