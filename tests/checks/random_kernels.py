@@ -251,19 +251,23 @@ class Execution:
             lanes = (first.thread, second.thread)
             if first.block != second.block or not 0 < lanes[0] ^ lanes[1] < self.width:
                 continue
-            reads = [e for e in loads if e.block == first.block and e.bytes & second.bytes]
-            ours = [e for e in reads if e.thread == second.thread and e.step < second.step]
-            if not ours or not first.bytes & second.bytes or ours[-1].step >= first.step:
-                continue
-            read = ours[-1]
-            together = any(
-                (e.thread, e.step, e.operation) == (first.thread, read.step, read.operation)
-                for e in reads
-            )
-            synchronised = any(
-                read.step < step < second.step and who == [second.block, second.thread]
-                for step, *who in self.syncs
-            )
-            if together and not synchronised:
-                pairs.add(frozenset((read.operation.line, second.operation.line)))
+            for word in {byte // 4 for _, byte in first.bytes & second.bytes}:
+                piece = {each for each in second.bytes if each[1] // 4 == word}
+                reads = [e for e in loads if e.block == first.block and e.bytes & piece]
+                if read := self._stale_read(reads, first, second):
+                    pairs.add(frozenset((read.operation.line, second.operation.line)))
         return pairs
+
+    def _stale_read(self, reads, first, second):
+        """The second writer's last read, if the first made it too and stored in between."""
+        ours = [e for e in reads if e.thread == second.thread and e.step < second.step]
+        if not ours or ours[-1].step >= first.step:
+            return None
+        read = ours[-1]
+        theirs = (first.thread, read.step, read.operation, read.bytes)
+        together = any((e.thread, e.step, e.operation, e.bytes) == theirs for e in reads)
+        synchronised = any(
+            read.step < step < second.step and who == [second.block, second.thread]
+            for step, *who in self.syncs
+        )
+        return read if together and not synchronised else None
