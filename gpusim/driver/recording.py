@@ -20,7 +20,7 @@ from gpusim.ir.ops import ARITHMETIC
 from gpusim.ir.types import U32
 from gpusim.lower.program import Instruction, Operand
 from gpusim.timing.result import Issues
-from gpusim.trace import shared
+from gpusim.trace import local, shared
 from gpusim.trace.capture import SKIPPED, Recorder
 from gpusim.trace.header import LANE_OPS, Buffer, Fault, Header, Op, linear
 from gpusim.trace.log import TIME
@@ -101,6 +101,10 @@ class Recording:
             name = tensor.name.replace("a shared tensor", "shared")
             address = shared.START + tensor.start
             buffers.append(Buffer.of(name, "shared", tensor.dtype, address, tensor.layout))
+        for tensor in {t.start: t for t in job.tensors if t.space == "local"}.values():
+            address = local.START + tensor.start
+            buffer = Buffer.of(tensor.name, "local", tensor.dtype, address, tensor.layout)
+            buffers.append(replace(buffer, thread_stride=tensor.thread_stride, threads=job.threads))
         seen: Counter[str] = Counter()
         for index, buffer in enumerate(buffers):
             seen[buffer.name] += 1

@@ -65,7 +65,8 @@ class Access:
     - "volatile": it is issued as any other, and orders memory as an atomic does;
     - "invariant": a global load of what the kernel never writes;
     - "constant": a load through the constant cache, which is not counted;
-    - "mergeable": a shared access that may be joined with its neighbours.
+    - "mergeable": a shared access that may be joined with its neighbours;
+    - "carried": such a one that a neighbour's instruction does, and that is not counted.
     """
 
     space: str  # "global", "shared" or "local"

@@ -90,7 +90,7 @@ def offsets_of(layout: AnyLayout) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class Buffer:
-    """An array in global memory, or a tensor in shared memory."""
+    """An array in global memory, or a tensor in shared or local memory."""
 
     name: str
     space: str
@@ -99,6 +99,8 @@ class Buffer:
     extents: Any  # the layout's, nested
     strides: Any
     swizzle: tuple[int, ...] = ()  # its bits, base and shift, and the offset under it
+    thread_stride: int = 0  # in local memory, each of `threads` has a copy, so many bytes apart
+    threads: int = 1
 
     @classmethod
     def of(cls, name: str, space: str, dtype: Any, address: int, layout: AnyLayout) -> Buffer:
@@ -125,14 +127,15 @@ class Buffer:
         return self.layout.mode_sizes
 
     def holds(self, address: Any) -> Any:
-        if self.space == "shared":
+        if self.space != "global":
             return (self.address <= address) & (address < self.end)
         return address >> ALLOCATION_SHIFT == self.address >> ALLOCATION_SHIFT
 
     @cached_property
     def end(self) -> int:
-        """Of a shared tensor: the address after its last byte."""
-        return int(self.address + self.layout.cosize * self.dtype.itemsize)
+        """In shared or local memory: the address after its last byte."""
+        last_copy = self.address + (self.threads - 1) * self.thread_stride
+        return int(last_copy + self.layout.cosize * self.dtype.itemsize)
 
     def address_of(self, index: Any) -> int:
         parts = tuple(index) if isinstance(index, tuple | list) else (index,)
@@ -147,7 +150,9 @@ class Buffer:
     def index_of(self, address: int) -> tuple[int, ...] | None:
         """The element that holds a byte, unless that lies in padding or outside."""
         offset = (address - self.address) // self.dtype.itemsize
-        if self.space == "shared":
+        if self.thread_stride:
+            offset %= self.thread_stride // self.dtype.itemsize
+        if self.space != "global":
             flat = self._elements[offset] if 0 <= offset < len(self._elements) else -1
             return None if flat < 0 else tuple(map(int, np.unravel_index(flat, self.shape)))
         axes = list(zip(self.extents, self.strides, strict=True))

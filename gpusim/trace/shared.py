@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
 from gpusim.machines.occupancy import round_up
-from gpusim.trace.accesses import batches
+from gpusim.trace.accesses import Accesses, batches
 from gpusim.trace.header import Buffer, Header, offsets_of
 from gpusim.trace.log import Indices, Log
 
@@ -19,6 +20,31 @@ _MOST_SNAPSHOTS = 256
 _LEAST_INTERVAL = 256
 
 Image = NDArray[np.int16]
+
+
+def with_stores(image: Image, start: int, stores: Iterable[Accesses]) -> Image:
+    """A copy of the bytes from the address `start` on, after some stores."""
+    image, parts = image.copy(), []
+    for batch in stores:
+        active = batch.active & (batch.addresses > start - batch.op.size)
+        active &= batch.addresses < start + len(image)
+        places = (batch.addresses[active] - start)[:, None] + np.arange(batch.op.size)
+        order = np.repeat(batch.rows[np.nonzero(active)[0]], batch.op.size)
+        parts.append((order, places.ravel(), batch.data()[active].ravel()))
+    if parts:
+        order, places, data = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(order, kind="stable")
+        order = order[(places[order] >= 0) & (places[order] < len(image))]
+        image[places[order]] = data[order]  # of repeated places, the last stays
+    return image
+
+
+def elements_of(buffer: Buffer, image: Image) -> Any:
+    """From the bytes that start at its address. They are masked where nothing wrote them."""
+    size = buffer.dtype.itemsize
+    data = image[offsets_of(buffer.layout)[..., None] * size + np.arange(size)]
+    values = np.ascontiguousarray(data, np.uint8).view(buffer.dtype)[..., 0]
+    return np.ma.array(values, mask=(data == UNWRITTEN).any(axis=-1))
 
 
 class SharedMemory:
@@ -32,18 +58,7 @@ class SharedMemory:
         self._latest = 0, self._snapshots[0]  # the last image made, and how many stores it has
 
     def _after(self, image: Image, stores: Indices) -> Image:
-        image, parts = image.copy(), []
-        for batch in batches(self._header, self._log, stores):
-            active, size = batch.active, batch.op.size
-            places = (batch.addresses[active] - START)[:, None] + np.arange(size)
-            order = np.repeat(batch.rows[np.nonzero(active)[0]], size)
-            parts.append((order, places.ravel(), batch.data()[active].ravel()))
-        if parts:
-            order, places, data = map(np.concatenate, zip(*parts, strict=True))
-            order = np.argsort(order, kind="stable")
-            order = order[(places[order] >= 0) & (places[order] < len(image))]
-            image[places[order]] = data[order]  # of repeated places, the last stays
-        return image
+        return with_stores(image, START, batches(self._header, self._log, stores))
 
     def bytes(self, before: int) -> Image:
         """Before the instruction with this index. A byte that nothing wrote is UNWRITTEN."""
@@ -62,8 +77,4 @@ class SharedMemory:
 
     def tensor(self, buffer: Buffer, before: int) -> Any:
         """Its elements, masked where nothing has written them."""
-        size = buffer.dtype.itemsize
-        first = buffer.address - START + offsets_of(buffer.layout) * size
-        data = self.bytes(before)[first[..., None] + np.arange(size)]
-        values = np.ascontiguousarray(data, np.uint8).view(buffer.dtype)[..., 0]
-        return np.ma.array(values, mask=(data == UNWRITTEN).any(axis=-1))
+        return elements_of(buffer, self.bytes(before)[buffer.address - START :])

@@ -14,6 +14,7 @@ from gpusim.errors import TraceError
 from gpusim.trace.accesses import Accesses, batches, name_lanes
 from gpusim.trace.header import LANE_OPS, Buffer, Header, Op, linear
 from gpusim.trace.history import History, Lazy
+from gpusim.trace.local import local_tensor
 from gpusim.trace.log import NO_ROWS, Indices, Log, grouped
 from gpusim.trace.shared import SharedMemory
 from gpusim.trace.steps import Step, ThreadStep
@@ -128,6 +129,18 @@ class Trace(Lazy[Step]):
         )
         return memory
 
+    def local_tensor(self, tensor: str, block: Any, thread: Any, before: int) -> Any:
+        """A thread's register tensor that lives in memory, masked where it is unwritten."""
+        history, buffer = self.thread(block, thread), self.buffer(tensor)
+        if buffer.space != "local":
+            raise TraceError(f"{tensor} is in {buffer.space} memory, and not a thread's own")
+        stores = self._cached(
+            ("local", history.block, history.thread),
+            lambda: self.where(lambda op: op.stores and op.space == "local", history.rows),
+        )
+        stores = stores[: stores.searchsorted(min(before, self.header.executed))]
+        return local_tensor(self.header, self.log, stores, buffer, history.thread)
+
     def buffer(self, tensor: Any) -> Buffer:
         """A tensor, given as its name in the kernel or as the array that the launch got."""
         if isinstance(tensor, str):
@@ -159,6 +172,8 @@ class Trace(Lazy[Step]):
     ) -> list[tuple[int, int]]:
         """The row and lane of each write of an element, or of each access to it, in order."""
         buffer = self.buffer(tensor)
+        if buffer.space == "local":
+            raise TraceError(f"each thread has its own {buffer.name}; test it with a condition")
         address, size = buffer.address_of(index), buffer.dtype.itemsize
         if block is None and buffer.space == "shared" and len(self.blocks) > 1:
             raise TraceError(f"each block has its own {buffer.name}; say which with block=")

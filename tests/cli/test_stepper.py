@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import gpusim as gs
+from gpusim.cli.stepper import views
 from gpusim.cli.stepper.screen import Page, Stepper
 from gpusim.cli.stepper.session import Session
 from gpusim.cli.subjects import Subject
@@ -243,6 +244,34 @@ def test_expressions_have_comprehensions_slices_and_cudas_ids(session):
     assert session.execute("p x[i : i + 3], y[i - 1 : i + 1]") == "([201 202 203], [-- --])"
     assert session.execute("p y[i]") == "not yet read or written by a recorded block"
     assert session.execute("p blockIdx.x * blockDim.x + threadIdx.x") == "101"
+
+
+def test_a_register_tensor_with_a_run_time_index_has_its_values(tmp_path):
+    @gs.kernel
+    def tally(x, y):
+        t, spare, sums = gs.thread_idx.x, gs.registers(3, np.int16), gs.registers((2, 2), x.dtype)
+        spare[t % 3] = t
+        for i in range(4):
+            sums.linear[i] = 0
+        for i in gs.loop(200):
+            sums[0, i % 2] += x[t, i]
+        y[t] = sums[0, t % 2] + spare[t % 3]
+
+    x = np.arange(40 * 200, dtype=np.int32).reshape(40, 200)
+    tally[1, 40](x, np.zeros(40, np.int32), record=True).trace.save(tmp_path / "t.trace")
+    session = Session(Subject(gs.load_trace(tmp_path / "t.trace")), 0, 37)
+    source(session, "b if sums[0, 1] > 0", "c")
+    assert session.execute("p sums[0].tolist()") == str(x[37, :2].tolist())
+    assert "each thread has its own sums" in session.execute("watch sums[0, 0]")
+    source(session, "clear", "c")
+    shown = session.execute("locals").splitlines()
+    assert "spare = [unset, 37, unset]" in shown
+    assert f"sums = [[{x[37, ::2].sum()}, {x[37, 1::2].sum()}], [0, 0]]" in shown
+    assert re.search(
+        rf"sums\[0\]\[0\] .* {x[36, ::2].sum()} +{x[37, ::2].sum()}",
+        views.variables(session.cursor, 0, 90).plain,
+    )
+    assert session.trace.accesses("local")[0].access.tensor == "spare"
 
 
 def test_a_description_is_not_indexed_as_text():

@@ -126,6 +126,7 @@ def on_element(text: str, cursor: Cursor, up: int, on_reads: bool = False) -> Br
     name = getattr(names.variables.get(node.value.id), "tensor", None) or node.value.id
     index = Expression(ast.unparse(node.slice)).value(names)
     buffer = cursor.trace.buffer(name)
+    cursor.trace.touching(name, index, cursor.history.block)  # which refuses what it cannot watch
     address = buffer.address_of(index)
     label = f"{'any access to' if on_reads else 'a write of'} {buffer.label(address)}"
     return Breakpoint(label, element=(name, index), on_reads=on_reads)

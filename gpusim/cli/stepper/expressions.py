@@ -14,11 +14,12 @@ from gpusim.cli.stepper.cursor import Cursor
 from gpusim.driver.job import coordinates
 from gpusim.errors import TraceError
 from gpusim.ir.nodes import Dim3
+from gpusim.lang.forms import MOST_ITEMS
 from gpusim.trace.header import Buffer
 from gpusim.trace.history import History
 from gpusim.trace.log import Indices
 from gpusim.trace.steps import Step
-from gpusim.trace.variables import Text, show
+from gpusim.trace.variables import UNSET, Text, show
 
 _MODULES = {"np": np, "math": math}
 _MOST_ELEMENTS = 4096  # of a slice of a global tensor
@@ -96,6 +97,12 @@ def _identities(history: History, lane: int) -> dict[str, Any]:
     return ours | indices | {"blockDim": gs.block_dim, "gridDim": gs.grid_dim}
 
 
+def _as_lists(values: Any) -> Any:
+    if values is np.ma.masked:
+        return Text(UNSET)
+    return list(map(_as_lists, values)) if isinstance(values, np.ndarray) else values
+
+
 class Names(Mapping[str, Any]):
     """A call's variables, then the tensors, then the thread's identities."""
 
@@ -124,10 +131,30 @@ class Names(Mapping[str, Any]):
 
     def _tensor(self, name: str | None) -> Any:
         cursor, trace = self.cursor, self.cursor.trace
-        buffer = next((each for each in trace.header.buffers if each.name == name), None)
+        names = {each.name: each for each in trace.header.buffers}
+        buffer = names.get(name or "")
         if buffer and buffer.space == "shared":
             return trace.shared_memory(cursor.history.block).tensor(buffer, cursor.row)
+        if buffer and buffer.space == "local":
+            is_ambiguous = f"{name}#2" in names  # several calls each made one
+            return None if is_ambiguous else self._local_tensor(buffer)
         return buffer and Elements(cursor, buffer)
+
+    def _local_tensor(self, buffer: Buffer) -> Any:
+        history, trace = self.cursor.history, self.cursor.trace
+        thread = history.thread - history.lane + self.lane
+        if thread >= trace.header.threads:
+            return np.ma.array(np.zeros(buffer.shape, buffer.dtype), mask=True)
+        return trace.local_tensor(buffer.name, history.block, thread, self.cursor.row)
+
+    def listed(self) -> dict[str, Any]:
+        """The variables, with a small register tensor that lives in memory as any other."""
+        buffers = self.cursor.trace.header.buffers
+        small = {b.name for b in buffers if b.space == "local" and b.layout.size <= MOST_ITEMS}
+        return {
+            name: _as_lists(self[name]) if getattr(value, "tensor", None) in small else value
+            for name, value in self.variables.items()
+        }
 
 
 class Expression:

@@ -306,7 +306,7 @@ class Session:
     @command("locals args a")
     def variables(self, _: str) -> str:
         """Show this thread's variables"""
-        variables = Names(self.cursor, self.up).variables
+        variables = Names(self.cursor, self.up).listed()
         return (
             "\n".join(f"{n} = {show(v)}" for n, v in variables.items()) or "There is no variable."
         )

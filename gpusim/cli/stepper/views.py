@@ -136,11 +136,11 @@ def variables(cursor: Cursor, up: int, width: int) -> Text:
         each = ([*_parts(name, scope[name])][:_MOST_PARTS] for name in scope)
         return dict(part for group in each for part in group)
 
-    own, active = parts(Names(cursor, up).variables), cursor.mask
+    own, active = parts(Names(cursor, up).listed()), cursor.mask
     varying = [name for name, value in own.items() if _varies(value)]
     indent = min(max(map(len, ["lane", *varying])), 24)
     lanes = _window(cursor.history.lane, (width - indent) // _CELL, len(active))
-    columns = [parts(Names(cursor, up, lane).variables) for lane in lanes]
+    columns = [parts(Names(cursor, up, lane).listed()) for lane in lanes]
     styles = [CURRENT if n == cursor.history.lane else "" if active[n] else QUIET for n in lanes]
 
     def row(name: str, cells: list[Any], style: str) -> Text:
