@@ -20,6 +20,7 @@ from gpusim.cuda.assembly import Register
 from gpusim.cuda.image import Bytes
 from gpusim.cuda.launches import Binary, CardLaunch
 from gpusim.errors import DeviceError, NoDeviceError
+from gpusim.machines.occupancy import round_up
 
 _INSTALL = 'install the extra with pip install ".[cuda]"'
 
@@ -39,6 +40,8 @@ except (ImportError, AttributeError) as error:
 
 Capability = tuple[int, int]
 
+_BLOCK_SIZE = re.compile(r"^\.maxntid (\d+).*$", re.MULTILINE)
+_BLOCK_REGISTERS, _MOST_REGISTERS = 1 << 16, 255
 _FILLS = 24  # about a millisecond's worth
 
 
@@ -96,11 +99,26 @@ def compile_ptx(
         raise DeviceError(f"numba-cuda could not compile {name}: {error}") from None
 
 
+def _link(ptx: str, target: str) -> tuple[bytes, int]:
+    """The machine code, and its registers."""
+    options = LinkerOptions(arch=target, ptxas_options="-v")
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
+    cubin = bytes(linker.link("cubin").code)
+    counts = re.findall(r"[Uu]sed (\d+) registers", linker.get_info_log())
+    return cubin, max(map(int, counts), default=_MOST_REGISTERS)
+
+
 def assemble(name: str, ptx: str, capability: Capability) -> Binary:
+    """Told the block's size, the assembler would spend all the registers that a block can have.
+
+    So it is told only if its own choice, which is what nvcc's would be, does not fit.
+    """
     target = "sm_{}{}".format(*capability)
+    (threads,) = _BLOCK_SIZE.findall(ptx)
     try:
-        linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch=target))
-        cubin = bytes(linker.link("cubin").code)
+        cubin, registers = _link(_BLOCK_SIZE.sub("", ptx), target)
+        if round_up(registers, 8) * round_up(int(threads), 128) > _BLOCK_REGISTERS:
+            cubin, _ = _link(ptx, target)
     except Exception as error:  # its class depends on which linker is installed
         raise DeviceError(
             f"{name} could not be assembled for {target}; bfloat16, fp8 and stmatrix need sm_90. "

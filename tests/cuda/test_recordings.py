@@ -55,8 +55,7 @@ def test_the_cards_own_branches_keep_the_simulators_lanes_together():
     )
     assert {output.status for each in results for output in each.outputs} == {"identical"}
     assert len(results) >= 80 and all(each.reading.counters for each in results)
-    # In that one the assembler made one load of two that began the arms of a branch.
-    assert {seed for seed, each in enumerate(results) if not each.ok} <= {71}
+    assert all(each.ok for each in results)
 
 
 def test_every_operation_gives_the_cards_bits_unless_it_is_approximate():
