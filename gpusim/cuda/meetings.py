@@ -17,15 +17,7 @@ from gpusim.cuda.plan import Plan, Shape
 from gpusim.ir import ops
 from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Instr
-
-
-def _differs_by_lane(instr: Instr) -> bool:
-    """Even with the same operands in every lane."""
-    if instr.op == "identity":
-        return not instr.detail.startswith(("block", "grid", "warp"))
-    if instr.op == "load":
-        return bool(instr.detail.space == "local")
-    return instr.op not in ops.ARITHMETIC and instr.op != "undefined"
+from gpusim.lower.idioms import differs_by_lane
 
 
 def _is_access(instr: Instr) -> bool:
@@ -81,7 +73,7 @@ class Meetings:
         meets_everywhere = bool(plan.polling) or shape.parts > 1
         # From these a lane can only end. Its thread does so at once, and is then not waited for.
         self.exits = set() if meets_everywhere else _exits(plan)
-        by_lane = (each for i in plan.instructions if _differs_by_lane(i) for each in i.results)
+        by_lane = (each for i in plan.instructions if differs_by_lane(i) for each in i.results)
         varying = Influence(graph, self.exits).of(by_lane)
         # The warp's remaining lanes run these all together, or not at all.
         self.uniform = {at for at in everything if graph[at] not in varying}

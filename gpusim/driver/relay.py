@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
-Consumer = Callable[[NDArray[np.int64], int], None]
+Batch = NDArray[np.int64]
 
 _BATCHES_IN_PLACE = 4  # a thread is not worth starting for fewer
 _BATCHES_AHEAD = 8
@@ -21,26 +21,30 @@ def _cores() -> int:
 
 
 class Relay:
-    """The consumer gets the same batches in the same order, on whichever thread."""
+    """`consume` gets the same batches in the same order, on whichever thread.
 
-    def __init__(self, consumer: Consumer) -> None:
-        self.consumer, self.batches = consumer, 0
+    `prepare` copies each on the sender's thread, which has the less to do.
+    """
+
+    def __init__(self, prepare: Callable[[Batch], Batch], consume: Callable[[Batch], None]) -> None:
+        self.prepare, self.consume, self.batches = prepare, consume, 0
         self.worker: ThreadPoolExecutor | None = None
         self.pending: deque[Future[None]] = deque()
 
-    def send(self, events: NDArray[np.int64], count: int) -> None:
+    def send(self, events: Batch, count: int) -> None:
         """The caller may reuse `events` at once."""
+        batch = self.prepare(events[:count])
         self.batches += 1
         if self.batches == _BATCHES_IN_PLACE + 1 and _cores() > 1:
             self.worker = ThreadPoolExecutor(1, "gpusim-timing")
         if self.worker is None:
-            self.consumer(events, count)
+            self.consume(batch)
             return
         self.wait(_BATCHES_AHEAD)
-        self.pending.append(self.worker.submit(self.consumer, events[:count].copy(), count))
+        self.pending.append(self.worker.submit(self.consume, batch))
 
     def wait(self, unfinished: int = 0) -> None:
-        """Raises what the consumer raised."""
+        """Raises what `consume` raised."""
         while len(self.pending) > unfinished:
             self.pending.popleft().result()
 

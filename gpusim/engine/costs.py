@@ -40,7 +40,7 @@ def _line_index(engine: Engine, pattern: Pattern, line: int) -> int:
         place = place + 1 & _HASH_SIZE - 1
     index = pattern.line_count
     pattern.line_count += 1
-    pattern.lines[index] = events.line_word(line, 0, 0)
+    pattern.lines[index] = events.line_word(line, 0, 0, 0)
     scratch[place], scratch[_PLACES + index] = index + 1, place
     for part in range(4):
         scratch[_TOUCHED + 4 * index + part] = 0
@@ -72,7 +72,8 @@ def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> N
             if not scratch[touched] & bit:
                 scratch[touched] |= bit
                 scratch[_FILLED + 8 * index + (within >> engine.sector_shift)] += unit
-                pattern.lines[index] |= events.line_word(0, 1 << (within >> engine.sector_shift), 0)
+                sector = 1 << (within >> engine.sector_shift)
+                pattern.lines[index] |= events.line_word(0, sector, 0, 0)
                 distinct += unit
             address += unit
     pattern.cost = 0
@@ -81,8 +82,10 @@ def count_sectors(engine: Engine, code: Code, pattern: Pattern, start: int) -> N
         sectors = events.line_sectors(pattern.lines[index])
         pattern.cost += count_bits(sectors)
         while sectors:
-            if scratch[_FILLED + 8 * index + lowest_bit(sectors)] < 1 << engine.sector_shift:
-                pattern.lines[index] |= events.line_word(0, 0, sectors & -sectors)
+            filled = scratch[_FILLED + 8 * index + lowest_bit(sectors)]
+            if filled < 1 << engine.sector_shift:
+                share = -(-64 * filled >> engine.line_shift)
+                pattern.lines[index] += events.line_word(0, 0, sectors & -sectors, share)
             sectors &= sectors - 1
     pattern.ideal = (distinct - 1 >> engine.sector_shift) + 1
     if UPDATE <= code.mode < OBSERVE:

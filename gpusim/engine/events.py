@@ -26,7 +26,8 @@ has two bytes, from the low end:
 | global | the most lanes on one address | the passes over a sector after its first, summed     |
 
 A global access lists its cache lines: each word holds the mask of sectors touched (8 bits), the
-mask of those only partly covered (8 bits), and the device address divided by the line size.
+mask of those only partly covered (8 bits), how much is covered in these, in 64ths of a line (8
+bits), and the device address divided by the line size.
 
 The engine hands over its buffer only between runs.
 """
@@ -89,8 +90,8 @@ def access_cost(header: int) -> int:
 
 
 @inlined
-def line_word(line: int, sectors: int, partial: int) -> int:
-    return sectors | partial << 8 | line << 16
+def line_word(line: int, sectors: int, partial: int, filled: int) -> int:
+    return sectors | partial << 8 | filled << 16 | line << 24
 
 
 @inlined
@@ -104,5 +105,10 @@ def line_partial_sectors(word: int) -> int:
 
 
 @inlined
+def line_filled(word: int) -> int:
+    return word >> 16 & 0xFF
+
+
+@inlined
 def line_number(word: int) -> int:
-    return word >> 16
+    return word >> 24

@@ -76,8 +76,8 @@ def _record(engine: Engine, code: Code, warp: int, pattern: Pattern, base: int) 
     if engine.emitting:
         stream, at, count = engine.events, engine.event_count, pattern.line_count
         stream[at] = events.access_header(warp, count, pattern.event_cost, engine.pc)
-        first = events.line_word(base >> engine.line_shift, 0, 0)
-        on_device = events.line_word(ON_DEVICE >> engine.line_shift, 0xFF, 0xFF)
+        first = events.line_word(base >> engine.line_shift, 0, 0, 0)
+        on_device = events.line_word(ON_DEVICE >> engine.line_shift, 0xFF, 0xFF, 0xFF)
         for index in range(count):
             stream[at + 1 + index] = pattern.lines[index] + first & on_device
         engine.event_count = at + 1 + count

@@ -1,5 +1,6 @@
 """The cost classes of operations. A machine file gives each a pipe, a latency and a rate."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -22,3 +23,11 @@ class Cost(StrEnum):
     BARRIER = "barrier"
     FENCE = "fence"
     MEMORY = "memory"  # timed by the memory system, from the instruction's event
+
+
+@dataclass(frozen=True, eq=False)
+class Native:
+    """One machine instruction. The operations of the IR that share one cost just that."""
+
+    cost: Cost
+    helpers: int  # simple instructions that come before or after it

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from gpusim.errors import Stack
 from gpusim.ir import types
+from gpusim.ir.costs import Native
 from gpusim.ir.types import DType
 
 Interval = tuple[int, int]
@@ -76,6 +77,7 @@ class Instr:
     stack: Stack
     detail: Any = None
     witnesses: tuple[Value, ...] = ()  # read only to write a message
+    native: Native | None = None
 
     def __post_init__(self) -> None:
         for result in self.results:

@@ -186,6 +186,8 @@ ACTIONS: dict[str, Action] = {
     "identity": Action(Cost.IDENTITY, removable=True),
     # () -> int32. The detail is a tuple with each lane's value.
     "lane_table": Action(Cost.MOVE, removable=True),
+    # () -> int32. The detail is its value, which a GPU's compiler would not know.
+    "launch_constant": Action(Cost.MOVE, removable=True),
     # () -> value: a register that nothing has written.
     "undefined": Action(Cost.MOVE, removable=True),
     # The memory operations take (address, guard, data...), and their detail is an `Access`.
@@ -233,12 +235,21 @@ ATOMIC_UPDATES: dict[str, tuple[DType, ...]] = {
 """The arithmetic that an atomic can apply. Its other modes are exchange, cas, load and store."""
 
 _FLOAT_COSTS = {F32: Cost.FLOAT32, F64: Cost.FLOAT64, **dict.fromkeys(HALVES, Cost.FLOAT16)}
+_COMPARING = frozenset({"lt", "le", "eq", "ne", "min", "max"})
+_SIMPLE_CONVERSIONS = {
+    (I32, F32),
+    (U32, F32),
+    *((F32, h) for h in HALVES),
+    *((h, F32) for h in HALVES),
+}
 
 
 def cost_of(name: str, signature: Signature) -> Cost:
     if name in ACTIONS:
         return ACTIONS[name].cost
-    if name == "convert" and not FLOATS.intersection(signature):
+    if name == "convert" and (signature in _SIMPLE_CONVERSIONS or FLOATS.isdisjoint(signature)):
+        return Cost.INTEGER
+    if name in _COMPARING and signature[0] == F32:
         return Cost.INTEGER
     integer = Cost.MULTIPLY if name == "mul" else Cost.INTEGER
     return ARITHMETIC[name].cost or _FLOAT_COSTS.get(signature[0], integer)

@@ -7,7 +7,7 @@ from collections import Counter
 from gpusim.errors import Stack
 from gpusim.ir.costs import Cost
 from gpusim.ir.types import U32
-from gpusim.lower.graph import Block
+from gpusim.lower.graph import Block, Graph, loops
 from gpusim.lower.program import RUN_ENDERS, Instruction, Operand
 from gpusim.lower.select import Selected
 
@@ -21,8 +21,9 @@ class Assembler:
 
     def assemble(self, blocks: list[Selected], polling: dict[Block, int]) -> list[Instruction]:
         """`polling` has the last block and the bit of each loop that waits for other threads."""
+        arms = _arm_ends([each.block for each in blocks])
         bodies = {
-            each.block: [*map(self._place, each.instructions), *self._moves(each)]
+            each.block: [*map(self._place, each.instructions), *self._moves(each, arms)]
             for each in blocks
         }
         shortcuts = _shortcuts(bodies, polling)
@@ -61,7 +62,7 @@ class Assembler:
         )
         return instruction
 
-    def _moves(self, selected: Selected) -> list[Instruction]:
+    def _moves(self, selected: Selected, arms: set[Block]) -> list[Instruction]:
         """The block's simultaneous moves, one after another. A cycle goes through the spare row."""
         pending = {self.rows[target]: self._operand(source) for target, source in selected.moves}
         pending = {row: old for row, old in pending.items() if old != Operand("register", row)}
@@ -74,13 +75,25 @@ class Assembler:
                 saved, spare = next(iter(pending.values())), Operand("register", self.spare_row)
                 ordered.append(self._move(self.spare_row, saved, selected.block.stack))
                 pending = {row: spare if old == saved else old for row, old in pending.items()}
+        for move in ordered:
+            # A GPU's allocator needs no copy for a loop, but one to choose between two values.
+            is_choice = selected.block in arms and move.writes != (self.spare_row,)
+            move.slots = int(is_choice or move.reads[0].kind != "register")
         return ordered
 
     def _move(self, row: int, source: Operand, stack: Stack) -> Instruction:
         counted = (source.index if row == self.spare_row else row) < self.first_shadow_row
-        move = Instruction("move", Cost.MOVE, (row,), (source,), stack, counted, (U32, U32))
-        move.slots = int(source.kind != "register")  # a GPU's allocator would not need the copy
-        return move
+        return Instruction("move", Cost.MOVE, (row,), (source,), stack, counted, (U32, U32))
+
+
+def _arm_ends(graph: Graph) -> set[Block]:
+    """The blocks that jump ahead without entering or leaving a loop."""
+    innermost = [0] * len(graph)
+    for header, last in sorted(loops(graph).items()):
+        innermost[header : last + 1] = [header] * (last + 1 - header)
+    position = {block: index for index, block in enumerate(graph)}
+    jumps = ((position[block], position[block.targets[0]]) for block in graph if block.args)
+    return {graph[a] for a, b in jumps if a < b and innermost[a] == innermost[b]}
 
 
 def _shortcuts(

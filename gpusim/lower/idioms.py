@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from gpusim.ir import ops
 from gpusim.ir.build import defined_by
+from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Constant, Instr, Value
-from gpusim.ir.types import FLOATS, INTEGERS
+from gpusim.ir.types import F32, FLOATS, INTEGERS
 from gpusim.lower.algebra import split_constant
 from gpusim.lower.graph import Graph, incoming_values, loops
 
 _TESTS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = frozenset({"and", "or", "xor"})
+_DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
 _SUMS = frozenset({"add", "sub"})
 _WIDE_SLOTS = {"mul": 3, "mad": 3, "min": 4, "max": 4, "abs": 4, "floor_div": 4, "floor_mod": 4}
-_BY_LANE = frozenset({"lane_table", "atomic", "shuffle", "permute", "dpp", "load_matrix"})
+_UNISSUED = frozenset({"check", "move", "pack", "low_half", "high_half"})
+_HELPERS = {"exp2": 3, "rsqrt": 3, "leading_zeros": 1}
+_SIGNED_DIVISION = 7  # helpers
+_REPEATED_DIVISION = 7  # instructions, with the reciprocal at hand
+_UNROLLED_BODY = 34  # an assembler unrolls no loop of more instructions
+_SCALES = (0.125, 0.25, 0.5, 2, 4, 8)  # that a float32 multiplication applies for free
 
 
 def _absorbs(user: Instr, part: Instr) -> bool:
     """Whether one machine instruction does both."""
     dtype = part.results[0].dtype
     if dtype in FLOATS:
+        if part.op == user.op == "mul" and isinstance(user.args[1], Constant):
+            return dtype == F32 and user.args[1].number in _SCALES
         return part.op in ("neg", "abs") and user.op in ops.ARITHMETIC
+    if part.op == "convert" and dtype.itemsize == 8 and user.op in _SUMS:
+        return part.args[0].dtype in INTEGERS
     if part.op == "convert":
         return _is_widening_product(user) and part.results[0] in user.args[:2]
     if user.op in _LOGIC:
@@ -49,25 +61,73 @@ def _wide_slots(instr: Instr) -> int:
     if dtype.itemsize < 8 or instr.op in ("address", "convert") or _is_widening_product(instr):
         return 1
     if dtype in INTEGERS:
+        if instr.op in ("mul", "mad") and isinstance(instr.args[1], Constant):
+            return 2
         return _WIDE_SLOTS.get(instr.op, 2)
     return 2 if instr.op in ("select", "div", "sqrt", *ops.LIBRARY_FUNCTIONS) else 1
 
 
-def slots(graph: Graph, counted: set[Instr | Value]) -> dict[Instr, int]:
-    """How many machine instructions each arithmetic one takes: none if its only user absorbs it."""
+class Form(NamedTuple):
+    """The machine instructions for an arithmetic one of the IR."""
+
+    cost: Cost
+    slots: int  # of that class: none if another absorbs it
+    helpers: int  # simple ones around them
+
+
+def _extends_a_load(convert: Instr) -> bool:
+    """A load of a narrow integer fills its register by itself."""
+    source = convert.args[0]
+    while step := defined_by(source, "move", "convert"):
+        source = step.args[0]
+    types = (source.dtype, *convert.signature)
+    is_loaded = defined_by(source, "load") and source.dtype.itemsize < 4
+    return bool(is_loaded) and all(t in INTEGERS and t.itemsize <= 4 for t in types)
+
+
+def _form(instr: Instr, has_reciprocal: bool) -> Form:
+    cost, slots = ops.cost_of(instr.op, instr.signature), _wide_slots(instr)
+    if instr.op == "convert" and _extends_a_load(instr):
+        return Form(cost, 0, 0)
+    if instr.op in _DIVISIONS:
+        helpers = _SIGNED_DIVISION * (instr.args[0].dtype.kind == "i")
+        if has_reciprocal:
+            return Form(Cost.MULTIPLY, slots * _REPEATED_DIVISION, helpers)
+        return Form(cost, slots, helpers)
+    return Form(cost, slots, _HELPERS.get(instr.op, 0))
+
+
+def _repeated_divisions(graph: Graph) -> set[Instr]:
+    """Those that find their divisor's reciprocal ready: it was used before, or outside the loop."""
+    found, divisors, own = set[Instr](), set[Value](), set[Value]()
+    ends, end = loops(graph), -1
+    for index, block in enumerate(graph):
+        if index in ends:
+            end, own = ends[index], set()
+        own.update(block.params)
+        for instr in block.instrs:
+            own.update(instr.results)
+            if instr.op in _DIVISIONS:
+                if instr.args[1] in divisors or (index <= end and instr.args[1] not in own):
+                    found.add(instr)
+                divisors.add(instr.args[1])
+    return found
+
+
+def forms(graph: Graph, counted: set[Instr | Value]) -> dict[Instr, Form]:
     uses = Counter(arg for b in graph for i in b.instrs if i in counted for arg in i.args)
     uses.update(value for block in graph for value in (*block.args, block.condition) if value)
-    found: dict[Instr, int] = {}
+    repeated, found = _repeated_divisions(graph), dict[Instr, Form]()
     for block in graph:
         simple: set[Instr] = set()  # those of this block that have absorbed nothing
         for instr in block.instrs:
-            if instr.op not in ops.ARITHMETIC or instr not in counted:
+            if instr.op not in ops.ARITHMETIC or instr not in counted or instr.native:
                 continue
-            found[instr] = _wide_slots(instr)
+            found[instr] = _form(instr, instr in repeated)
             parts = (arg.source for arg in instr.args if uses[arg] == 1 and arg.source in simple)
             part = next((part for part in parts if part and _absorbs(instr, part)), None)
             if part:
-                found[part] = 0
+                found[part] = found[part]._replace(slots=0)
             else:
                 simple.add(instr)
     return found
@@ -81,33 +141,32 @@ def _counts_trips(condition: Value, params: tuple[Value, ...], own: set[Instr]) 
 
 
 def overlapping_loads(graph: Graph) -> set[Instr]:
-    """The loads of plain counted loops, which an assembler unrolls so that they go out together."""
+    """The loads of short counted loops, which an assembler unrolls so that they go out together."""
     found: set[Instr] = set()
     for first, last in loops(graph).items():
         header, own = graph[first], set(graph[first].instrs)
         if not header.condition or any(block.instrs for block in graph[first + 1 : last + 1]):
             continue
-        loads = {i for i in own if i.op not in ops.ARITHMETIC and i.op != "check"}
-        if not all(i.op == "load" and i.detail.may_unroll and not i.is_atomic for i in loads):
-            continue
-        loaded: set[Value] = set()
-        for _ in range(2):  # the second time, with what the last trip loaded
-            for instr in header.instrs:
-                if instr in loads or not loaded.isdisjoint(instr.args):
-                    loaded.update(instr.results)
-            loaded.update(
-                p for p, a in zip(header.params, graph[last].args, strict=True) if a in loaded
-            )
-        chases = any(not loaded.isdisjoint(load.args) for load in loads)
-        if not chases and _counts_trips(header.condition, header.params, own):
-            found.update(load for load in loads if load.detail.space == "global")
+        issued = [i for i in own if i.op not in _UNISSUED]
+        size = len({instr.native or instr for instr in issued})
+        accesses = [instr for instr in issued if instr.op not in ops.ARITHMETIC]
+        is_plain = all(i.op in ("load", "store") and i.detail.may_unroll for i in accesses)
+        if (
+            size <= _UNROLLED_BODY
+            and is_plain
+            and _counts_trips(header.condition, header.params, own)
+        ):
+            found.update(instr for instr in accesses if instr.op == "load" and not instr.is_atomic)
     return found
 
 
-def _differs_by_lane(instr: Instr) -> bool:
+def differs_by_lane(instr: Instr) -> bool:
+    """Even with the same operands in every lane."""
     if instr.op == "identity":
-        return str(instr.detail).startswith(("thread", "lane"))
-    return instr.op in _BY_LANE or (instr.op == "load" and instr.detail.space == "local")
+        return not instr.detail.startswith(("block", "grid", "warp"))
+    if instr.op == "load":
+        return bool(instr.detail.space == "local")
+    return instr.op not in ops.ARITHMETIC and instr.op not in ("undefined", "launch_constant")
 
 
 def varying(graph: Graph) -> set[Value]:
@@ -119,7 +178,7 @@ def varying(graph: Graph) -> set[Value]:
         for value in values:
             users[value].append(param)
     for instr in (instr for block in graph for instr in block.instrs if instr.op != "vote"):
-        pending += instr.results * _differs_by_lane(instr)
+        pending += instr.results * differs_by_lane(instr)
         for arg in instr.args:
             users[arg] += instr.results
     found: set[Value] = set()

@@ -55,7 +55,7 @@ def _own_slots(each: Instruction, machine: Machine) -> int:
         return 0
     if each.space:
         return _SWAP_LOOP if is_swap_loop(each, machine) else 1 + _AGGREGATION * is_aggregated(each)
-    return each.slots * int(getattr(machine.operations, each.cost).slots)
+    return each.slots * int(getattr(machine.operations, each.cost).slots) + each.helpers
 
 
 def _setup(program: Program, machine: Machine) -> int:
@@ -78,7 +78,7 @@ def _arm(code: list[Instruction], first: int) -> tuple[range, int]:
     return range(first, last + 1), code[last].targets[0] if code[last].op == "jump" else -1
 
 
-def _arms(code: list[Instruction], pc: int) -> list[range]:
+def arms_of(code: list[Instruction], pc: int) -> list[range]:
     """The one or two arms of the branch at `pc`, if they are straight and follow it."""
     near, far = sorted(code[pc].targets)
     if near != pc + 1:
@@ -99,7 +99,7 @@ def _plan(program: Program, machine: Machine) -> IssueSlots:
     for pc, branch in enumerate(code):
         if branch.op != "branch" or any(code[target].op == "exit" for target in branch.targets):
             continue
-        arms = _arms(code, pc)
+        arms = arms_of(code, pc)
         body = [at for arm in arms for at in arm[:-1]]
         fits = all(sum(slots[at] for at in arm[:-1]) <= compiler.longest_predicated for arm in arms)
         if arms and fits and not any(code[at].cost in _NEVER_PREDICATED for at in body):

@@ -1,6 +1,6 @@
 """Merges neighbouring shared accesses into vectors, as ptxas does where it knows the alignment.
 
-Only those that a front end marks as "mergeable" are touched.
+A repeated load is dropped. Only those that a front end marks as "mergeable" are touched.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gpusim.ir import ops
 from gpusim.ir.nodes import Constant, Instr, Value
-from gpusim.lower.graph import Graph, incoming_values
+from gpusim.lower.graph import Block, Graph, incoming_values
 
 _ENOUGH = 4  # low zero bits: those of the widest access
 _ZEROS: dict[str, Callable[..., int]] = {
@@ -88,6 +88,20 @@ def _merge(group: list[Instr], alignments: _Alignments) -> dict[Instr, Instr | N
     return changes
 
 
+def _carry_halves(group: list[Instr], alignments: _Alignments) -> None:
+    """Up to four accesses of two bytes become one. The others stay, uncounted, for the checks."""
+    by_offset = {_place(instr)[1]: instr for instr in group if instr.detail.size == 2}
+    address, order = group[0].args[0], {instr: index for index, instr in enumerate(group)}
+    known = _ENOUGH if isinstance(address, Constant) else alignments.of(address)
+    for size in (size for size in (8, 4) if size <= 1 << known):
+        for start in [offset for offset in by_offset if offset % size == 0]:
+            offsets = range(start, start + size, 2)
+            if all(offset in by_offset for offset in offsets):
+                parts = sorted(map(by_offset.pop, offsets), key=order.__getitem__)
+                for part in parts[1:] if parts[0].op == "load" else parts[:-1]:
+                    part.detail = replace(part.detail, mode="carried")
+
+
 def _groups(instrs: list[Instr]) -> list[list[Instr]]:
     """Accesses from one base that nothing between them could disturb."""
     groups: list[list[Instr]] = []
@@ -107,11 +121,28 @@ def _groups(instrs: list[Instr]) -> list[list[Instr]]:
     return [group for group in groups if group[1:]]
 
 
+def _drop_repeats(block: Block) -> None:
+    """A load of what an earlier one read gets that one's results."""
+    copies: dict[Instr, list[Instr]] = {}
+    for group in _groups(block.instrs):
+        firsts: dict[Hashable, Instr] = {}
+        for instr in (instr for instr in group if instr.op == "load"):
+            first = firsts.setdefault((_place(instr), instr.signature), instr)
+            if first is not instr:
+                pairs = zip(first.results, instr.results, strict=True)
+                copies[instr] = [Instr("move", (old,), (new,), instr.stack) for old, new in pairs]
+    block.instrs = [new for old in block.instrs for new in copies.get(old, [old])]
+
+
 def merge_shared_accesses(graph: Graph) -> Graph:
+    for block in graph:
+        _drop_repeats(block)
     groups = [group for block in graph for group in _groups(block.instrs)]
     if groups:
         alignments = _Alignments(graph)
         changes = {old: new for group in groups for old, new in _merge(group, alignments).items()}
+        for group in groups:
+            _carry_halves(group, alignments)
         for block in graph:
             block.instrs = [new for old in block.instrs if (new := changes.get(old, old))]
     return graph

@@ -63,8 +63,9 @@ class Instruction:
     detail: Any = None  # as the IR's instruction has it
     witnesses: tuple[tuple[np.dtype[Any], tuple[Operand, ...]], ...] = ()  # values for messages
     slots: int = 1  # machine instructions: none if another absorbs it, two for a 64-bit sum
+    helpers: int = 0  # simple instructions around those
     uniform: bool = False  # all lanes agree on its address, its condition or its result
-    overlaps: bool = False  # a load that goes out with those of its loop's next trips
+    overlaps: bool = False  # a load of a loop that an assembler would unroll
 
     def __str__(self) -> str:
         suffix = [self.space, str(self.size)] if self.space else [t.name for t in self.types[:1]]

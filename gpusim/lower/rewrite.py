@@ -15,7 +15,7 @@ from typing import Any
 from gpusim.errors import Stack
 from gpusim.ir import ops
 from gpusim.ir.build import Builder, all_constant, defined_by, fold, result_bounds, result_type
-from gpusim.ir.costs import Cost
+from gpusim.ir.costs import Cost, Native
 from gpusim.ir.nodes import Constant, Instr, Interval, Value, constant
 from gpusim.ir.types import I32, I64, INTEGERS, U64, DType
 from gpusim.lower import algebra
@@ -48,6 +48,7 @@ class Rewriter(Builder):
         self.dominators = dict.fromkeys(self.places)
         self.open_loops: list[tuple[int, _Place]] = []
         self.stack: Stack = ()
+        self.native: Native | None = None
 
     def run(self) -> Graph:
         ends = loops(self.old)
@@ -64,8 +65,9 @@ class Rewriter(Builder):
                 headers[old] = place.block
                 self.open_loops.append((ends[index], place))
             for instr in old.instrs:
-                self.stack = instr.stack
+                self.stack, self.native = instr.stack, instr.native
                 self.copy(instr)
+            self.native = None
             self._copy_ending(old, place.block)
             for slot, target in enumerate(place.block.targets):
                 if target in headers:
@@ -117,7 +119,7 @@ class Rewriter(Builder):
         result = self.simplify(op, args, dtype)
         if result is None:
             result, place = Value(dtype, bounds), self._earliest(args)
-            place.block.instrs.append(Instr(op, args, (result,), self.stack))
+            place.block.instrs.append(Instr(op, args, (result,), self.stack, native=self.native))
             self.birth[result] = place
         self.known[key] = (result, self.birth.get(result, self.places[0]))
         return result

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from gpusim.errors import Stack
 from gpusim.ir import ops
-from gpusim.ir.costs import Cost
+from gpusim.ir.costs import Cost, Native
 from gpusim.ir.details import Access
 from gpusim.ir.nodes import TRUE, Constant, Instr, Parameter, Value
 from gpusim.ir.types import BOOL, I32, INTEGERS, U8, U16, U32, word_count
@@ -44,7 +44,7 @@ class Selected:
 class Selector:
     def __init__(self, graph: Graph) -> None:
         self.counted = counted(graph)
-        self.slots, self.varying = idioms.slots(graph, self.counted), idioms.varying(graph)
+        self.forms, self.varying = idioms.forms(graph, self.counted), idioms.varying(graph)
         self.overlapping = idioms.overlapping_loads(graph)
         self.pools: list[Pool] = []  # by virtual register
         self.lane_tables: dict[tuple[int, ...], int] = {}
@@ -53,12 +53,18 @@ class Selector:
 
     def block(self, block: Block) -> Selected:
         selected = Selected(block, self.registers(block.params), [])
+        payers: dict[Native, Instruction] = {}
         for instr in block.instrs:
             alias = self.alias(instr)
             if alias:
                 self.known[instr.results[0]] = alias
             else:
                 selected.instructions += self.instructions(instr)
+                if instr.native and instr in self.counted and instr.op in ops.ARITHMETIC:
+                    payers[instr.native] = selected.instructions[-1]
+                    payers[instr.native].slots = 0
+        for native, last in payers.items():
+            last.cost, last.slots, last.helpers = native.cost, 1, native.helpers
         if block.args:
             targets = self.registers(block.targets[0].params)
             selected.moves = list(zip(targets, self.words(*block.args), strict=True))
@@ -95,6 +101,8 @@ class Selector:
         if instr.op == "undefined":
             origin = self.undefined.setdefault(instr.stack, len(self.undefined))
             return (Operand("undefined", origin),) * word_count(instr.results[0].dtype)
+        if instr.op == "launch_constant":
+            return (Operand("constant", instr.detail),)
         if instr.op == "lane_table":
             table = self.lane_tables.setdefault(instr.detail, len(self.lane_tables))
             return (Operand("identity", len(IDENTITIES) + table),)
@@ -139,16 +147,18 @@ class Selector:
 
     def _plain(self, instr: Instr, reads: Words) -> Instruction:
         signature = instr.signature
+        form = self.forms.get(instr) or idioms.Form(ops.cost_of(instr.op, signature), 1, 0)
         return Instruction(
             instr.op,
-            ops.cost_of(instr.op, signature),
+            form.cost,
             reads=reads,
             stack=instr.stack,
             counted=instr in self.counted,
             types=signature,
             detail=instr.detail,
             witnesses=tuple((value.dtype, self.words(value)) for value in instr.witnesses),
-            slots=self.slots.get(instr, 1),
+            slots=form.slots,
+            helpers=form.helpers,
             uniform=self.varying.isdisjoint(instr.results),
         )
 
@@ -159,6 +169,6 @@ class Selector:
         result = self._plain(instr, self.words(address) + window + rest)
         result.op, result.detail, result.uniform = op, access, address not in self.varying
         result.overlaps = instr in self.overlapping
-        result.counted &= access.mode != "constant"
+        result.counted &= access.mode not in ("constant", "carried")
         result.space, result.size, result.offset = access.space, access.size, access.offset
         return result

@@ -65,13 +65,16 @@ class Multiprocessor(Section):
     shared_bytes: Annotated[int, whole(0, 1 << 21)]
     shared_granule: Annotated[int, whole(1, 1 << 16)]
     shared_reserved: Annotated[int, whole(0, 1 << 16)]  # for each block
-    queue_cycles: Cycles  # work that may wait for the load/store pipe before warps stall
+    queue_entries: Annotated[int, whole(0, 1024)]  # accesses that may wait for the load/store pipe
     address_latency: Cycles  # added to arithmetic whose result a memory access reads
     condition_latency: Cycles  # and to that whose result a branch reads
     taken_latency: Cycles  # added to a branch when the warp goes on elsewhere
     scalar_unit: Flag  # whether integer arithmetic that all lanes share has its own pipe
     in_order_accesses: Flag  # whether a wait for a global access is one for all before it too
     waits_for_stores: Flag  # whether a block keeps its place until its stores are acknowledged
+    wide_product_slots: Count = 0  # more issue slots that a multiplication to 64 bits holds
+    fetch_interval: Duration = 0.0  # between instructions that it has never run
+    fetch_latency: Cycles = 0  # of one that it jumps to
 
     def check(self) -> None:
         require(
@@ -155,6 +158,8 @@ class L1(Section):
     port_bytes_per_cycle: Rate  # from L2
     store_bytes_per_cycle: Rate  # to L2
     backlog_cycles: Cycles  # how far its requests may run ahead of L2 and DRAM
+    keeps_stores: Flag = False  # whether a store takes a line as it passes
+    joined_lines: Count = 0  # the most in a store that joins the one before it
 
 
 @dataclass(frozen=True)
@@ -168,7 +173,7 @@ class L2(Section):
     slices: Annotated[int, whole(1, 256)]  # in each partition
     slice_bytes: Annotated[int, one_of(*_SPANS)]  # so many in a row are in one slice
     home_bytes: Annotated[int, one_of(*_SPANS)]  # and so many have one home
-    dirty_ways: Ways  # a set with more written lines sends the oldest to DRAM
+    dirty_ways: Annotated[float, number(1, 64)]  # a set with more sends the oldest to DRAM
     latency: Latency
     far_latency: Cycles  # added by a trip to the home partition
     loaded_latency: Cycles  # added to every load from L2 or beyond when the chip's paths are full
@@ -179,6 +184,10 @@ class L2(Section):
     write_cycles: Duration  # and a write
     atomic_cycles: Duration  # between integer atomics on one address
     float_atomic_cycles: Duration
+    atomic_line_cycles: Duration = 0.0  # the least for an atomic on another line than the last
+    partial_ways: Ways = 64  # a set with more partly written lines sends the oldest too
+    merge_cycles: Duration = 0.0  # for which a read to complete such a line holds its slice
+    slice_turns: Annotated[int, one_of(1, 2, 4, 8)] = 1  # two slices alternate for so many each
 
 
 @dataclass(frozen=True)
@@ -203,6 +212,11 @@ class Dram(Section):
     row_miss_cycles: Duration  # the least that an access holds its channel if its row is not open
     write_batch_bytes: Annotated[int, whole(1, 1 << 20)]  # a channel writes this much at a time
     turnaround: Annotated[float, number(0, 10)]  # share added to a batch that interrupts reads
+    channel_bytes: Annotated[int, one_of(*_SPANS)] = 1024  # so many in a row are in one channel
+    writing_latency: Cycles = 0  # added to a read, times the share of time spent writing
+    refresh_interval: Latency = 1
+    refresh_cycles: Cycles = 0  # for which reads wait, once in each interval
+    row_open_cycles: Duration = 0.0  # added to a whole line whose row is not open
 
 
 @dataclass(frozen=True)
@@ -236,6 +250,7 @@ class Operation(Section):
     latency: Latency
     interval: Annotated[int, whole(1, 1024)]  # cycles for which it holds the pipe
     slots: Annotated[int, whole(1, 1024)] = 1  # issue slots: more than one for a routine
+    holds_warp: Flag = False  # a routine with a branch in it, which nothing else overlaps
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 from gpusim.errors import CompileError, Frame, Stack
 from gpusim.ir import ops, types
 from gpusim.ir.build import Builder, defined_by, float_constant, result_type
+from gpusim.ir.costs import Native
 from gpusim.ir.details import Report
 from gpusim.ir.nodes import TRUE, If, Instr, Interval, Node, Value, constant
 from gpusim.ir.types import BOOL, FLOATS, I32, I64, INTEGERS, U32, DType
@@ -54,6 +55,7 @@ class Emitter(Builder):
         self.products: dict[Value, tuple[Value, Value]] = {}  # that a later sum may absorb
         self.statement = Statement("", (), (), Frame("", 0, ""))
         self.stack: Stack = ()
+        self.native: Native | None = None
         self.modifiers: list[str] = []
         self.operands: list[Operand] = []
         self.guard: Value = TRUE
@@ -68,7 +70,7 @@ class Emitter(Builder):
         detail: Any = None,
         witnesses: tuple[Value, ...] = (),
     ) -> None:
-        self.nodes.append(Instr(op, args, results, self.stack, detail, witnesses))
+        self.nodes.append(Instr(op, args, results, self.stack, detail, witnesses, self.native))
 
     def view(self, value: Value, dtype: DType) -> Value:
         earlier = defined_by(value, "move")
@@ -108,9 +110,16 @@ class Emitter(Builder):
     def identity(self, name: str, bounds: Interval) -> Value:
         if bounds[0] == bounds[1]:
             return constant(I32, bounds[0])
+        return self._once(name, "identity", name, bounds)
+
+    def block_extent(self, axis: int) -> Value:
+        extent = self.shape.block[axis]
+        return self._once(f"extent {axis}", "launch_constant", extent, (extent, extent))
+
+    def _once(self, name: str, op: str, detail: str | int, bounds: Interval) -> Value:
         if name not in self.once:
             self.once[name] = Value(I32, bounds)
-            self.prologue.append(Instr("identity", (), (self.once[name],), self.stack, name))
+            self.prologue.append(Instr(op, (), (self.once[name],), self.stack, detail))
         return self.once[name]
 
     def clear_at_start(self, variable: Variable, words: int) -> None:

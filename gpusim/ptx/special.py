@@ -46,7 +46,7 @@ def _along(name: str, axis: int) -> Callable[[Emitter], Value]:
     letter, most = "xyz"[axis], _LARGEST_GRID[axis]
     return {
         "tid": lambda e: e.identity(f"thread.{letter}", (0, e.shape.block[axis] - 1)),
-        "ntid": lambda e: constant(I32, e.shape.block[axis]),
+        "ntid": lambda e: e.block_extent(axis),
         "ctaid": lambda e: e.identity(f"block.{letter}", (0, most - 1)),
         "nctaid": lambda e: e.identity(f"grid.{letter}", (1, most)),
     }[name]

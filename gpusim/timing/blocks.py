@@ -91,7 +91,7 @@ def _start_block(chip: Chip, time: int) -> None:
         place.logged = chip.logged
     chip.dispatched += 1
 
-    place.younger, place.alive, place.wake = NONE, chip.block_warps, NEVER
+    place.younger, place.alive, place.wake, place.local = NONE, chip.block_warps, NEVER, 0
     for member in range(chip.block_warps):
         index = number * chip.block_warps + member
         warp = chip.warps[index]
@@ -113,10 +113,13 @@ def dispatch(chip: Chip) -> bool:
 
 
 @inlined
-def retire(chip: Chip, number: int, older: int) -> None:
-    """Free a place whose warps have finished. `older` is before it on its multiprocessor."""
+def retire(chip: Chip, number: int) -> None:
+    """Free a place whose warps have finished."""
     place = chip.places[number]
     unit = chip.multiprocessors[place.multiprocessor]
+    older, following = NONE, unit.oldest
+    while following != number:
+        older, following = following, chip.places[following].younger
     if older == NONE:
         unit.oldest = place.younger
     else:

@@ -12,16 +12,16 @@ from numpy.typing import DTypeLike, NDArray
 from gpusim.machines import Machine, Occupancy
 from gpusim.machines.occupancy import shared_footprint
 from gpusim.native.structs import S, Table, address_of
-from gpusim.timing import state
-from gpusim.timing.clock import BETWEEN_WINDOWS
+from gpusim.timing import spares, state
 from gpusim.timing.dram import DELAYS
 from gpusim.timing.queues import PAGE_WORDS, SPARE_PAGES
 from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
 
-_MAPPED_BYTES = 1 << 17
-_HUGE_WAYS = 1 << 18
-_BUSY_WARPS = 1 << 13
+_MAPPED_BYTES = 1 << 21
+_NO_WAYS = np.zeros(0, state.Way.dtype)
+_WAITS = -np.log(np.linspace(0.02, 0.85, DELAYS))  # a queue's, which are nearly exponential
+_LUCKS = _WAITS / _WAITS.mean()
 _NO_BLOCKS = np.array([NONE], np.int64)
 
 
@@ -61,11 +61,12 @@ def build_chip(
     calendars = state.ISSUE_SLOTS + unit.schedulers * scheduler_calendars
     multiprocessors = Table(state.Multiprocessor, count)
     multiprocessors.rows["oldest"] = multiprocessors.rows["started"] = NONE
+    multiprocessors.rows["partition"] = np.arange(count) % machine.l2.partitions
     shared_in_use = occupancy.blocks_per_multiprocessor * shared_footprint(unit, shared_bytes)
     has_arguments = (tables.ops["kind"] >= state.LOAD).any()
     return state.Chip(
         inbox=_inbox(tables, warps, blocks, occupancy.resident_blocks, pool_bytes),
-        memory=_memory_system(machine, count, shared_in_use, blocks * warps >= _BUSY_WARPS),
+        memory=_memory_system(machine, count, shared_in_use),
         ops=_Rows(tables.ops.copy()),
         more_rows=tables.more_rows,
         scoreboards=_zeros(places * warps * tables.rows, np.int64),
@@ -85,7 +86,7 @@ def build_chip(
         calendars=calendars,
         free_cycles=np.zeros(calendars, np.int64),
         booked_until=np.zeros(count * calendars, np.int64),
-        queue_cycles=unit.queue_cycles,
+        queue_entries=unit.queue_entries,
         wavefront_latency=machine.shared.wavefront_latency,
         block_interval=dispatch.block_interval,
         block_latency=dispatch.block_latency,
@@ -93,10 +94,25 @@ def build_chip(
         in_order_accesses=unit.in_order_accesses,
         waits_for_stores=unit.waits_for_stores,
         argument_cycles=dispatch.argument_cycles if has_arguments else 0,
+        fetch_interval=unit.fetch_interval,
+        fetch_latency=unit.fetch_latency,
         first_free=NONE,
         start=-WINDOW,
-        turn=BETWEEN_WINDOWS,
+        agenda=_table(state.Appointment, places + 1),
         logged_blocks=_NO_BLOCKS,
+    )
+
+
+def build_router(machine: Machine, memory: state.MemorySystem) -> state.Router:
+    l2, line = machine.l2, machine.memory.line_bytes
+    return state.Router(
+        l1_sets=memory.l1.sets,
+        l2_sets=memory.l2.sets,
+        homes=l2.partitions if l2.homed else 1,
+        slices=l2.slices,
+        home_shift=_shift(l2.home_bytes // line),
+        slice_shift=_shift(l2.slice_bytes // line),
+        turn_shift=_shift(l2.slice_turns),
     )
 
 
@@ -112,7 +128,7 @@ def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int)
     streams = min(blocks, pages // warps)
     return state.Inbox(
         entries=tables.entries,
-        pool=_zeros(pages * PAGE_WORDS, np.int64),
+        pool=spares.borrow(pages * PAGE_WORDS, np.int64),
         free_pages=pages,
         free_page=NONE,
         queues=_table(state.Queue, streams * warps),
@@ -126,12 +142,22 @@ def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int)
     )
 
 
-def _cache(copies: int, lines: int, ways: int, latency: int, busy: bool) -> state.Cache:
+def _cache(copies: int, lines: int, ways: int, latency: int) -> state.Cache:
     sets = max(lines // ways, 1) if copies else 0
-    length, dtype = copies * sets * ways, state.Way.dtype
-    # A busy cache is touched all over, and gains from the huge pages of NumPy's large arrays.
-    rows = np.zeros(max(length, _HUGE_WAYS), dtype) if busy else _zeros(length, dtype)
-    return state.Cache(ways=_Rows(rows), associativity=ways, sets=sets, latency=latency)
+    rows = spares.borrow(copies * sets * ways, state.Way.dtype) if sets else _NO_WAYS
+    used = np.empty(copies * sets + 1, np.int32)
+    return state.Cache(ways=_Rows(rows), associativity=ways, sets=sets, latency=latency, used=used)
+
+
+def dismantle(chip: state.Chip) -> None:
+    """Leave a finished chip's large arrays to the next, with its caches emptied."""
+    spares.hand_back(chip.inbox.pool)
+    for level in (chip.memory.l1, chip.memory.l2, chip.memory.l3):
+        if level.sets:
+            rows, ways = level.ways.rows, level.associativity
+            sets = rows[: len(rows) // ways * ways].view(np.int64).reshape(-1, 2 * ways)
+            sets[level.used[: level.used_count]] = 0
+            spares.hand_back(rows)
 
 
 @cache
@@ -150,29 +176,29 @@ def _shift(lines: int) -> int:
     return lines.bit_length() - 1
 
 
-def _memory_system(
-    machine: Machine, count: int, shared_in_use: int, busy: bool
-) -> state.MemorySystem:
+def _memory_system(machine: Machine, count: int, shared_in_use: int) -> state.MemorySystem:
     l1, l2, l3, dram = machine.l1, machine.l2, machine.l3, machine.dram
     line, sector = machine.memory.line_bytes, machine.memory.sector_bytes
     l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
     slices = l2.partitions * l2.slices
     return state.MemorySystem(
-        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency, busy),
-        l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency, busy),
-        l3=_cache(bool(l3.bytes), l3.bytes // line, l3.ways, l3.latency, busy and l3.bytes > 0),
+        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency),
+        l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency),
+        l3=_cache(bool(l3.bytes), l3.bytes // line, l3.ways, l3.latency),
         l3_banks=Table(state.Server, dram.channels),
         ports=Table(state.Server, 2 * count),
         slices=Table(state.Server, slices),
+        slice_data=Table(state.Server, slices),
         channels=Table(state.Server, dram.channels),
         link=Table(state.Server, 1),
         open_rows=_zeros(dram.channels * dram.banks, np.int64),
         banks=dram.channels * dram.banks,
         row_shift=_shift(dram.row_bytes // line),
-        slice_shift=_shift(l2.slice_bytes // line),
-        home_shift=_shift(l2.home_bytes // line),
+        channel_shift=_shift(dram.channel_bytes // line),
         dirty_ways=l2.dirty_ways,
-        partitions=l2.partitions,
+        partial_ways=l2.partial_ways,
+        sector_share=64 * sector // line,
+        slice_count=slices,
         partition_slices=l2.slices,
         channel_count=dram.channels,
         homed=l2.homed,
@@ -180,6 +206,10 @@ def _memory_system(
         far_latency=l2.far_latency,
         dram_latency=dram.latency,
         dram_delays=_delays(dram.latency_spread),
+        lucks=_LUCKS,
+        writing_latency=dram.writing_latency,
+        refresh_interval=dram.refresh_interval,
+        refresh_cycles=dram.refresh_cycles,
         fetches=_fetches(dram.fetch_bytes // sector),
         line_cycles=1 / l1.lines_per_cycle,
         wavefront_cycles=4 * machine.shared.banks / l1.bytes_per_cycle,
@@ -191,9 +221,14 @@ def _memory_system(
         dram_cycles=sector * dram.channels / dram.bytes_per_cycle,
         link_cycles=sector / l2.far_bytes_per_cycle,
         row_miss_cycles=dram.row_miss_cycles,
+        row_open_cycles=dram.row_open_cycles,
         least_read_cycles=l2.read_cycles,
         least_write_cycles=l2.write_cycles,
         float_atomic_cycles=l2.float_atomic_cycles,
+        least_atomic_cycles=l2.atomic_line_cycles,
+        merge_cycles=l2.merge_cycles,
+        keeps_stores=l1.keeps_stores,
+        joined_lines=l1.joined_lines,
         turnaround=dram.turnaround,
         atomic_cycles=l2.atomic_cycles,
         write_batch_cycles=dram.write_batch_bytes * dram.channels / dram.bytes_per_cycle,

@@ -2,30 +2,12 @@
 
 from __future__ import annotations
 
-from gpusim.native.jit import inlined
+from gpusim.native.jit import count_bits, inlined
 from gpusim.timing.state import Cache, Way
 
 _DIRTY_SHIFT = 8
-_LINE_SHIFT = 16
-
-
-@inlined
-def scramble(number: int) -> int:
-    """Sixteen bits that look random."""
-    number *= 0x2545F4914F6CDD1D
-    return (number ^ number >> 29) * 0x5851F42D4C957F2D >> 48 & 0xFFFF
-
-
-@inlined
-def spread(number: int, count: int) -> int:
-    """Which of `count` units serves `number`, in the manner of a GPU's address hash.
-
-    Each group of `count` numbers is rotated by its own amount, so a contiguous range loads the
-    units evenly and no stride favours one.
-    """
-    group = number // count
-    unit = number - group * count + (scramble(group) * count >> 16)
-    return unit - count if unit >= count else unit
+_FILLED_SHIFT = 16
+_LINE_SHIFT = 24
 
 
 @inlined
@@ -39,6 +21,11 @@ def dirty_sectors(key: int) -> int:
 
 
 @inlined
+def partial_sectors(key: int) -> int:
+    return dirty_sectors(key) & ~valid_sectors(key)
+
+
+@inlined
 def line_of(key: int) -> int:
     return (key >> _LINE_SHIFT) - 1
 
@@ -49,31 +36,42 @@ def mark(way: Way, valid: int, dirty: int) -> None:
 
 
 @inlined
-def _folded(cache: Cache, line: int) -> int:
-    # Flipping the low bits by a hash of the rest spreads power-of-two strides over the sets, and
-    # still lets a contiguous range fill them evenly.
-    low = (cache.sets & -cache.sets) - 1
-    return line ^ scramble(line & ~low) & low
+def add_written(way: Way, filled: int, sector_share: int) -> None:
+    """Partly written sectors are whole once as much has been written as they hold.
 
-
-@inlined
-def owner(cache: Cache, line: int, count: int, shift: int) -> int:
-    """Which of `count` caches `line` belongs to, in spans of `1 << shift` lines.
-
-    The lines of one set take turns.
+    Both amounts are in 64ths of a line.
     """
-    row, index = divmod(_folded(cache, line), cache.sets)
-    return (row + scramble(index >> shift)) % count
+    key = way.key
+    filled += key >> _FILLED_SHIFT & 0xFF
+    partial = partial_sectors(key)
+    if filled >= count_bits(partial) * sector_share:
+        key, filled = key | partial, 0
+    way.key = key & ~(0xFF << _FILLED_SHIFT) | filled << _FILLED_SHIFT
 
 
 @inlined
-def look_up(cache: Cache, which: int, line: int) -> Way:
-    """The way of cache number `which` that holds `line`, which takes one if it had none."""
-    first = (which * cache.sets + _folded(cache, line) % cache.sets) * cache.associativity
-    ways, tag = cache.ways, line + 1
+def note_store(way: Way, writer: int, sectors: int, joins: bool) -> int:
+    """The sectors that a store adds to those which it joins in a line of L1.
+
+    Nothing there is dirty, so those bits and the next hold the last store's sectors and warp.
+    """
+    earlier = dirty_sectors(way.key) * (joins and way.key >> _FILLED_SHIFT & 0xFF == writer)
+    way.key &= ~(0xFFFF << _DIRTY_SHIFT)
+    way.key |= (earlier | sectors) << _DIRTY_SHIFT | writer << _FILLED_SHIFT
+    return sectors & ~earlier
+
+
+@inlined
+def look_up(cache: Cache, which: int, index: int, line: int) -> Way:
+    """The way of set `index` of cache `which` that holds `line`. It takes one if it had none."""
+    number = which * cache.sets + index
+    ways, first, tag = cache.ways, number * cache.associativity, line + 1
+    if not ways[first].key:
+        cache.used[cache.used_count] = number
+        cache.used_count += 1
     key, ready = tag << _LINE_SHIFT, 0
-    for index in range(first, first + cache.associativity):
-        way = ways[index]
+    for position in range(first, first + cache.associativity):
+        way = ways[position]
         key, way.key = way.key, key
         ready, way.ready = way.ready, ready
         if key >> _LINE_SHIFT == tag:
@@ -86,16 +84,17 @@ def look_up(cache: Cache, which: int, line: int) -> Way:
 
 
 @inlined
-def clean_beyond(cache: Cache, most: int) -> int:
-    """If the set last looked up has over `most` dirty ways, clean one and return its old key.
+def clean_beyond(cache: Cache, most: int, most_partial: int) -> int:
+    """If the set last looked up has too many dirty ways, clean one and return its old key.
 
-    A line with a partly written sector counts twice, as it keeps a mask of bytes too.
+    Those with a partly written sector, which need a mask of bytes, have a limit of their own.
     """
     for index in range(cache.first, cache.first + cache.associativity):
         way = cache.ways[index]
         key, dirty = way.key, dirty_sectors(way.key)
-        most -= (dirty != 0) + (dirty & ~valid_sectors(key) != 0)
-        if most < 0:
-            way.key = key ^ dirty << _DIRTY_SHIFT | dirty
+        most -= dirty != 0
+        most_partial -= partial_sectors(key) != 0
+        if min(most, most_partial) < 0:
+            way.key = key & -1 << _LINE_SHIFT | valid_sectors(key) | dirty
             return key
     return 0

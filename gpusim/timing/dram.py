@@ -8,10 +8,10 @@ from gpusim.timing.caches import (
     line_of,
     look_up,
     mark,
-    scramble,
-    spread,
+    partial_sectors,
     valid_sectors,
 )
+from gpusim.timing.hashes import scramble, set_of, spread
 from gpusim.timing.state import MemorySystem, Server
 
 DELAYS = 256
@@ -31,21 +31,48 @@ def serve(memory: MemorySystem, server: Server, cycles: float) -> float:
 
 
 @inlined
-def _open_row(memory: MemorySystem, row: int) -> float:
-    """The cycles that it takes."""
+def luck(memory: MemorySystem, line: int) -> float:
+    """What a request's delays under load are multiplied by. Neighbouring lines share theirs."""
+    factor: float = memory.lucks[(scramble(line >> memory.channel_shift) >> 8) % DELAYS]
+    return factor
+
+
+@inlined
+def _shuffled(span: int) -> int:
+    """An index of delays. It looks random, but a long range of spans takes each equally often."""
+    index = (span + scramble(span // DELAYS)) * 167 % DELAYS
+    return (index ^ index >> 4) * 109 % DELAYS
+
+
+@inlined
+def _open_row(memory: MemorySystem, row: int) -> bool:
+    """Whether it was open already."""
     bank = scramble(row) * memory.banks >> 16
-    was_open = memory.open_rows[bank] == row + 1
+    was_open: bool = memory.open_rows[bank] == row + 1
     memory.open_rows[bank] = row + 1
-    return 0.0 if was_open else memory.row_miss_cycles
+    return was_open
+
+
+@inlined
+def _transfer(memory: MemorySystem, sectors: int, was_open: bool) -> float:
+    """The cycles for which these sectors of a line hold their channel."""
+    cycles = count_bits(sectors) * memory.dram_cycles
+    opening = count_bits(sectors) * memory.sector_share / 64 * memory.row_open_cycles
+    return cycles if was_open else max(cycles + opening, memory.row_miss_cycles)
+
+
+@inlined
+def _channel(memory: MemorySystem, line: int) -> int:
+    return spread(line >> memory.channel_shift, memory.channel_count)
 
 
 @inlined
 def read_line(memory: MemorySystem, line: int, sectors: int, time: float) -> int:
     """When sectors that L2 lacks reach the registers."""
     row = line >> memory.row_shift
-    number = spread(row, memory.channel_count)
+    number = _channel(memory, line)
     if memory.l3.sets:
-        way = look_up(memory.l3, 0, line)
+        way = look_up(memory.l3, 0, set_of(line, memory.l3.sets), line)
         bank = memory.l3_banks[number]
         time = max(time, serve(memory, bank, count_bits(sectors) * memory.l3_cycles))
         memory.l3.sectors += count_bits(sectors)
@@ -57,27 +84,34 @@ def read_line(memory: MemorySystem, line: int, sectors: int, time: float) -> int
     memory.dram_read_sectors += count_bits(sectors)
     channel = memory.channels[number]
     channel.latest = 1
-    cycles = max(count_bits(sectors) * memory.dram_cycles, _open_row(memory, row))
-    delay: int = memory.dram_delays[scramble(row) % DELAYS]
+    cycles = _transfer(memory, sectors, _open_row(memory, row))
+    delay: int = memory.dram_delays[_shuffled(line >> memory.channel_shift)]
     memory.dram_work += cycles
-    ready = int(max(time, serve(memory, channel, cycles))) + memory.dram_latency + delay
+    held_up = max(time, memory.refreshed) + memory.interference * luck(memory, line)
+    ready = int(max(held_up, serve(memory, channel, cycles))) + memory.dram_latency + delay
     memory.first_return = memory.first_return or min(ready, int(time) + memory.dram_latency)
     return ready
 
 
 @compiled
-def write_back(memory: MemorySystem, key: int) -> None:
-    """Hand a line of L2 to its channel. A sector that was only partly written is read first."""
-    dirty, row = dirty_sectors(key), line_of(key) >> memory.row_shift
-    partial = dirty & ~valid_sectors(key)
+def write_back(memory: MemorySystem, key: int) -> int:
+    """Hand a line of L2 to its channel. A sector that was only partly written is read first.
+
+    Returns how many reads that takes from a row that is not open. A whole line is one.
+    """
+    dirty, line = dirty_sectors(key), line_of(key)
+    partial = partial_sectors(key)
     memory.dram_write_sectors += count_bits(dirty)
     memory.dram_read_sectors += count_bits(partial)
-    channel, opening = memory.channels[spread(row, memory.channel_count)], _open_row(memory, row)
-    channel.unwritten += max(count_bits(memory.fetches[dirty]) * memory.dram_cycles, opening)
+    channel = memory.channels[_channel(memory, line)]
+    was_open = _open_row(memory, line >> memory.row_shift)
+    channel.unwritten += _transfer(memory, memory.fetches[dirty], was_open)
     if partial:
-        channel.unwritten += max(count_bits(memory.fetches[partial]) * memory.dram_cycles, opening)
-        channel.latest = 1
+        channel.unwritten += _transfer(memory, memory.fetches[partial], was_open)
     if channel.unwritten >= memory.write_batch_cycles:
         memory.dram_work += channel.unwritten
+        memory.write_work += channel.unwritten
         serve(memory, channel, channel.unwritten * (1 + channel.latest * memory.turnaround))
         channel.unwritten, channel.latest = 0.0, 0
+    reads = 1 if count_bits(partial) * memory.sector_share == 64 else count_bits(partial)
+    return 0 if was_open else reads

@@ -18,6 +18,9 @@ DISPATCH = "block dispatch"
 HOT_SLICE = "busiest L2 slice"
 LOAD_STORE_PIPE = "shared memory and L1 pipe"
 NOT_SELECTED = "other warps issuing"
+FETCH = "instruction fetch"
+_SHARED_BUSY, _L1_BUSY = "shared memory pipe busy", "L1 pipe busy"
+_MEMORY_BUSY = "memory system busy"
 _SATURATED = 0.7  # a resource this busy bounds the kernel
 _WAITS = {
     Cost.SHUFFLE: "shuffle latency",
@@ -36,7 +39,7 @@ def explain(
     blocks: int,
 ) -> Timing:
     memory, launch = chip.memory, machine.dispatch.launch_cycles
-    queues = (memory.ports, memory.link, memory.slices, memory.channels)
+    queues = (memory.ports, memory.link, memory.slices, memory.slice_data, memory.channels)
     # A load books the link when it sets out, but nothing can cross before DRAM first delivers.
     crossed = memory.first_return + memory.link.rows["busy"][0]
     elapsed = math.ceil(max(chip.finish, crossed, *(q.rows["free"].max() for q in queues), 1))
@@ -78,25 +81,32 @@ def stall_reasons(instruction: Instruction, kind: int) -> tuple[str, str]:
     else:
         wait = _WAITS.get(instruction.cost, "arithmetic latency")
     if kind >= state.LOAD:
-        return wait, "memory system busy"
+        return wait, _MEMORY_BUSY
     if kind in (state.BARRIER, state.FENCE) or instruction.cost == Cost.BRANCH:
         return wait, wait
-    return wait, "arithmetic pipe busy" if kind in (
-        state.ARITHMETIC,
-        state.SUNK,
-    ) else "shared memory pipe busy"
+    return wait, "arithmetic pipe busy" if kind == state.ARITHMETIC else _SHARED_BUSY
 
 
 def _stalls(
     chip: state.Chip, tables: Tables, program: Program, machine: Machine
 ) -> dict[str, NDArray[np.int64]]:
     ops = chip.ops.rows[1:]
-    overtime = ops["issued"] * (ops["gap"] - machine.multiprocessor.issue_interval)
-    waits = ops["awaited"] + ops["held"] + overtime
+    overtime = ops["issued"] * np.maximum(ops["gap"] - machine.multiprocessor.issue_interval, 0)
+    in_pipe = np.minimum(ops["awaited"], ops["queued"])
+    waits = ops["awaited"] - in_pipe + ops["held"] + overtime
+    for_pipe = in_pipe + ops["refused"]
+    # The pipe is not to blame for the share of its time in which it stood still.
+    blocked = chip.blocked_cycles / max(chip.blocked_cycles + chip.load_store_cycles, 1)
+    for_memory = (for_pipe * blocked).astype(np.int64)
+    causes = waits, ops["throttled"], for_pipe - for_memory
+    shared_causes = {_MEMORY_BUSY: for_memory, NOT_SELECTED: ops["unselected"]}
+    shared_causes[FETCH] = ops["unfetched"]
+    table = np.stack([tables.pcs, ops["kind"], *causes, *shared_causes.values()], 1)
     stalls: dict[str, NDArray[np.int64]] = {}
-    columns = (tables.pcs, ops["kind"], waits, ops["throttled"], ops["unselected"])
-    for pc, kind, *counts in zip(*(column.tolist() for column in columns), strict=True):
-        reasons = (*stall_reasons(program.instructions[pc], kind), NOT_SELECTED)
+    for pc, kind, *counts in table.tolist():
+        each = program.instructions[pc]
+        pipe = _SHARED_BUSY if each.space == "shared" else _L1_BUSY
+        reasons = (*stall_reasons(each, kind), pipe, *shared_causes)
         for reason, cycles in zip(reasons, counts, strict=True):
             if cycles:
                 if reason not in stalls:
@@ -113,7 +123,7 @@ def _busy_cycles(
     schedulers = units * chip.schedulers
     work = ops["issued"] * ops["interval"] * (ops["kind"] < state.BANKED)
     by_pipe = np.bincount(ops["pipe"], work, chip.calendars)
-    slices = memory.slices.rows["busy"]
+    slices = np.maximum(memory.slices.rows["busy"], memory.slice_data.rows["busy"])
     busy = {
         "instruction issue": (ops["issued"] * ops["slots"]).sum() / schedulers,
         **{f"{name} pipe": by_pipe[pipe] / schedulers for name, pipe in tables.pipes.items()},
@@ -158,6 +168,8 @@ def _latency_bound(
     stalls: dict[str, NDArray[np.int64]], machine: Machine, occupancy: Occupancy, blocks: int
 ) -> str:
     totals = {reason: int(cycles.sum()) for reason, cycles in stalls.items()}
+    if _L1_BUSY in totals and _SHARED_BUSY in totals:
+        totals[f"{LOAD_STORE_PIPE} busy"] = totals.pop(_L1_BUSY) + totals.pop(_SHARED_BUSY)
     cause = ""
     if totals:
         reason = max(totals, key=totals.__getitem__)

@@ -1,27 +1,36 @@
-"""Issuing a warp's instructions: the scoreboard, its scheduler's slots and the pipes."""
+"""Issuing a warp's instructions: its scheduler's slots, and the pipes."""
 
 from __future__ import annotations
 
 from gpusim.native.jit import compiled, inlined, lowest_bit
-from gpusim.timing.accesses import banked_access, global_access
+from gpusim.timing.accesses import banked_access, global_access, room_in_queue
 from gpusim.timing.blocks import queue_of, stop_warp
 from gpusim.timing.calendars import book, booked_until
 from gpusim.timing.queues import has_room, is_empty, pop
+from gpusim.timing.scoreboard import (
+    await_operands,
+    board_of,
+    close_group,
+    last_operand,
+    pass_on_wait,
+    post_results,
+)
 from gpusim.timing.state import (
     ARITHMETIC,
     AT_BARRIER,
     BANKED,
     BARRIER,
     COMMIT,
-    COPIES_ROW,
     FENCE,
     FINISHED,
     ISSUE_SLOTS,
     LOAD,
     LOAD_STORE_PIPE,
     PARKED,
+    QUEUE_ROW,
     RUNNING,
-    SUNK,
+    SWAPPING,
+    THREAD_ID,
     WINDOW,
     Chip,
     Op,
@@ -32,47 +41,24 @@ from gpusim.timing.state import (
 _STARVED = -1  # in place of a warp's state: it has run out of events
 
 
-@inlined
-def _latest_of_more(chip: Chip, op: Op, board: int) -> int:
-    latest = 0
-    for position in range(op.more_reads, op.more_writes):
-        latest = max(latest, chip.scoreboards[board + chip.more_rows[position]])
-    return latest
+@compiled
+def _await_fetch(chip: Chip, warp: Warp, number: int, time: int) -> int:
+    """When an op that its multiprocessor has never run arrives. Straight code is read ahead."""
+    unit, op = chip.multiprocessors[chip.turn], chip.ops[number]
+    instructions = op.position - chip.ops[unit.fetched].position
+    cycles = min(instructions * chip.fetch_interval, chip.fetch_latency)
+    unit.fetched = number
+    unit.fetched_at = max(unit.fetched_at, time - chip.fetch_latency) + cycles
+    arrival = max(int(unit.fetched_at), time)
+    op.unfetched += arrival - time
+    warp.fetched_at = arrival
+    return arrival
 
 
 @inlined
-def _last_operand(chip: Chip, op: Op, board: int) -> int:
-    rows, reads = chip.scoreboards, op.reads
-    latest: int = max(
-        max(rows[board + reads[0]], rows[board + reads[1]]),
-        max(rows[board + reads[2]], rows[board + reads[3]]),
-    )
-    if op.more_reads != op.more_writes:
-        latest = max(latest, _latest_of_more(chip, op, board))
-    return latest
-
-
-@inlined
-def _await_operands(chip: Chip, op: Op, board: int, time: int) -> int:
-    """When the op's registers are ready. The wait is charged to the op that writes the last."""
-    latest = _last_operand(chip, op, board)
-    ready = latest >> chip.op_bits
-    if ready <= time:
-        return time
-    chip.ops[latest & (1 << chip.op_bits) - 1].awaited += ready - time
-    return ready
-
-
-@inlined
-def _post_results(chip: Chip, op: Op, number: int, board: int, ready: int) -> None:
-    # The later of two writes wins: each may be for other lanes of a diverged warp.
-    rows, entry = chip.scoreboards, ready << chip.op_bits | number
-    first, second = board + op.writes[0], board + op.writes[1]
-    rows[first] = max(rows[first], entry)
-    rows[second] = max(rows[second], entry)
-    for position in range(op.more_writes, op.more_end):
-        row = board + chip.more_rows[position]
-        rows[row] = max(rows[row], entry)
+def _refuse(op: Op, warp: Warp, cycles: int) -> None:
+    op.refused += cycles
+    warp.throttled += cycles
 
 
 @inlined
@@ -81,19 +67,30 @@ def _await_slot(chip: Chip, op: Op, warp: Warp, time: int) -> int:
 
     If the window has none, this is the time at which to ask again.
     """
-    start, opening = chip.start, time
+    start, opening, calendars = chip.start, time, warp.calendars
     open_cycles = -1 << (time - start)
     if op.kind == ARITHMETIC:
-        open_cycles &= chip.free_cycles[op.pipe + warp.calendars]
+        open_cycles &= chip.free_cycles[op.pipe + calendars]
         opening = start + lowest_bit(open_cycles)
         if not open_cycles:
-            opening = max(opening, booked_until(chip, op.pipe + warp.calendars))
+            opening = max(opening, booked_until(chip, op.pipe + calendars))
         op.throttled += opening - time
         warp.throttled += opening - time
-    slots = open_cycles & chip.free_cycles[ISSUE_SLOTS + warp.calendars]
+    slots = open_cycles & chip.free_cycles[ISSUE_SLOTS + calendars]
     issue = max(opening, start + lowest_bit(slots))
     op.unselected += issue - opening
     return issue
+
+
+@inlined
+def _take_slots(chip: Chip, op: Op, warp: Warp, time: int) -> int:
+    """Returns how long a routine's later instructions wait for their turns."""
+    op.issued += 1
+    slots = ISSUE_SLOTS + warp.calendars
+    chip.free_cycles[slots] ^= min(op.slots, 1) << (time - chip.start)
+    if op.slots <= 1:
+        return 0
+    return book(chip, slots, time, op.slots - 1) - (time + op.slots - 1)
 
 
 @inlined
@@ -103,22 +100,23 @@ def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[i
     Returns when it is complete, and when its warp may go on: not before the queues have room.
     """
     room = 0
-    if op.kind == SUNK:
-        return time + op.latency, time + op.gap
     if op.kind == BANKED:
         complete = banked_access(chip, op, queue, time)
+        room = complete if op.meeting == SWAPPING else 0  # its warp runs the loop
     elif op.kind >= LOAD:
         complete = global_access(chip, op, queue, time)
         warp.drained = max(warp.drained, complete)
         if chip.in_order_accesses:
             complete = warp.drained
-        if op.batch:
-            complete = warp.drained if op.ends_batch and not warp.trips else time
-            warp.trips = (warp.trips + op.ends_batch) % op.batch
-        room = int(chip.memory.accepted) - chip.memory.backlog_cycles
     else:
         complete = book(chip, op.pipe, time, op.interval) - op.interval + 1 + op.latency
-    room = max(room, booked_until(chip, op.pipe) - chip.queue_cycles)
+        if op.kind == THREAD_ID:
+            chip.load_store_cycles += 1
+            passed = book(chip, LOAD_STORE_PIPE, time, 1)
+            op.queued += passed - time
+            complete = max(complete, passed + op.latency)
+    if op.kind < BANKED:
+        room = booked_until(chip, op.pipe) - op.interval * chip.queue_entries
     resume = max(time + op.gap, room)
     op.throttled += resume - time - op.gap
     return complete, resume
@@ -136,22 +134,6 @@ def _take_detour(chip: Chip, branch: Op, time: int) -> int:
 
 
 @compiled
-def _pass_on_wait(chip: Chip, op: Op, board: int) -> None:
-    rows, latest = chip.scoreboards, 0
-    for position in range(4):
-        latest = max(latest, rows[board + op.late_reads[position]])
-    for position in range(2):
-        row = board + op.writes[position]
-        rows[row] = max(rows[row], latest + (op.latency << chip.op_bits))
-
-
-@compiled
-def _close_group(chip: Chip, board: int) -> None:
-    for row in range(board + chip.first_register_row - 1, board + COPIES_ROW, -1):
-        chip.scoreboards[row] = chip.scoreboards[row - 1]
-
-
-@compiled
 def _log(chip: Chip, index: int, number: int, cycle: int, resume: int) -> None:
     if chip.issue_count < chip.issue_limit:
         entry, warp = chip.issues[chip.issue_count], chip.warps[index]
@@ -159,17 +141,23 @@ def _log(chip: Chip, index: int, number: int, cycle: int, resume: int) -> None:
         place, member = divmod(index, chip.block_warps)
         entry.warp = (chip.places[place].logged - 1) * chip.block_warps + member
         entry.op, entry.cycle, entry.resume = number, cycle, resume
-        entry.operands = _last_operand(chip, chip.ops[number], index * chip.rows)
+        entry.operands = last_operand(chip, chip.ops[number], board_of(chip, index))
         entry.released, entry.throttled, warp.throttled = warp.released, warp.throttled, 0
+        entry.fetched_at = warp.fetched_at
 
 
 @compiled
 def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
     """Issue what one warp can in this window. False if it must first have more events."""
     place, index = chip.places[place_number], place_number * chip.block_warps + member
-    warp, queue, board = chip.warps[index], queue_of(chip, place, member), index * chip.rows
+    warp, queue, board = chip.warps[index], queue_of(chip, place, member), board_of(chip, index)
     time, number, last, end = warp.time, warp.op, warp.last, chip.start + WINDOW
-    slots, state = ISSUE_SLOTS + warp.calendars, RUNNING
+    unit, state = chip.multiprocessors[chip.turn], RUNNING
+    place.throttled &= ~(1 << member)
+    chip.memory.writer = index & 0xFF
+    if time < chip.start:
+        _refuse(chip.ops[number], warp, chip.start - time)
+        time = chip.start
     while state == RUNNING:
         if not number:
             if time >= end:
@@ -181,29 +169,48 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
             if number != last + 1 and chip.ops[last].detour:
                 warp.released = time = _take_detour(chip, chip.ops[last], time)
         op = chip.ops[number]
-        time = _await_operands(chip, op, board, time)
+        if number > unit.fetched:
+            time = _await_fetch(chip, warp, number, time)
+        if op.trips and warp.trips + 1 < op.trips:
+            warp.trips += 1
+            op.issued += 1
+            if place.logged:
+                _log(chip, index, number, time, time)
+            last, number = 0, 0
+            continue
+        time = await_operands(chip, op, board, time)
         if time >= end:
             break
-        if op.kind >= BANKED and is_empty(queue):
-            state = _STARVED
-            break
+        if op.kind >= BANKED:
+            if is_empty(queue):
+                state = _STARVED
+                break
+            room = room_in_queue(chip)
+            if room >= end:
+                place.throttled |= 1 << member
+                break
+            _refuse(op, warp, max(room - time, 0))
+            time = max(time, room)
         time = _await_slot(chip, op, warp, time)
         if time >= end:
             break
 
-        chip.free_cycles[slots] ^= min(op.slots, 1) << (time - chip.start)
-        if op.slots > 1:
-            book(chip, slots, time, op.slots - 1)
-        op.issued += 1
-        cycle = time
+        cycle, crowding = time, _take_slots(chip, op, warp, time)
         if op.kind == ARITHMETIC:
             book(chip, op.pipe + warp.calendars, time, op.interval)
-            ready, time = time + op.latency, time + op.gap
+            ready, time = time + op.latency + crowding, time + op.gap
         else:
             ready, time = _enqueue(chip, op, warp, queue, time)
         if place.logged:
             _log(chip, index, number, cycle, time)
-        _post_results(chip, op, number, board, ready)
+        entry = ready << chip.op_bits | number
+        if op.late_reads[0]:
+            entry = pass_on_wait(chip, op, board, cycle, entry)
+        post_results(chip, op, board, entry)
+        if op.kind >= BANKED:
+            board[QUEUE_ROW] = chip.departed << chip.op_bits | number
+        elif op.trips:
+            warp.trips = 0
         if op.kind == BARRIER:
             place.release = max(place.release, ready)
             state = AT_BARRIER
@@ -212,13 +219,12 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
             op.held += held
             warp.released = time = time + held
         elif op.kind == COMMIT:
-            _close_group(chip, board)
-        elif op.kind == SUNK:
-            _pass_on_wait(chip, op, board)
+            close_group(chip, board)
         last, number = number, op.next
 
     warp.time, warp.op, warp.last = time, number, last
     chip.wakes[index] = time
+    place.local = place.local & ~(1 << member) | chip.ops[last].local << member
     if state == _STARVED:
         if chip.inbox.streams[place.stream].ended:
             state = FINISHED

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
-from gpusim.timing.explain import NOT_SELECTED, stall_reasons
+from gpusim.timing.explain import FETCH, NOT_SELECTED, stall_reasons
 from gpusim.timing.result import Issues
 from gpusim.timing.state import Chip
 from gpusim.timing.tables import Tables
@@ -15,7 +15,7 @@ from gpusim.timing.tables import Tables
 def read_issues(chip: Chip, tables: Tables, program: Program, machine: Machine) -> Issues:
     log = chip.issues.rows[: chip.issue_count]
     log = log[np.argsort(log["warp"], kind="stable")]
-    names = {"": 0, NOT_SELECTED: 1}
+    names = {"": 0, NOT_SELECTED: 1, FETCH: 2}
     by_op = [("", "")] + [
         stall_reasons(program.instructions[pc], kind)
         for pc, kind in zip(tables.pcs.tolist(), tables.ops["kind"][1:].tolist(), strict=True)
@@ -26,12 +26,14 @@ def read_issues(chip: Chip, tables: Tables, program: Program, machine: Machine) 
     follows = np.diff(log["warp"], prepend=-1) == 0
     gap = tables.ops["gap"][before["op"]]
     free = np.maximum(before["resume"] * follows, log["released"])
-    ready = np.maximum(free, log["operands"] >> chip.op_bits)
+    fetched = np.maximum(free, log["fetched_at"])
+    ready = np.maximum(fetched, log["operands"] >> chip.op_bits)
     held = free - before["resume"] + gap - machine.multiprocessor.issue_interval
     waits = (
         (held * follows, awaited[before["op"]]),
         ((before["resume"] - before["cycle"] - gap) * follows, busy[before["op"]]),
-        (ready - free, awaited[log["operands"] & (1 << chip.op_bits) - 1]),
+        (fetched - free, names[FETCH]),
+        (ready - fetched, awaited[log["operands"] & (1 << chip.op_bits) - 1]),
         (log["throttled"], busy[log["op"]]),
         (log["cycle"] - ready - log["throttled"], names[NOT_SELECTED]),
     )

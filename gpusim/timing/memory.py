@@ -2,23 +2,25 @@
 
 Ports, slices, the link between partitions and channels are queues. Their backlogs drain side by
 side, so a request sets out when the slowest of those on its path takes it up, and then needs that
-path's latency.
+path's latency. The line, its route and its multiprocessor are in the `MemorySystem`.
 """
 
 from __future__ import annotations
 
+from gpusim.engine import events
 from gpusim.native.jit import compiled, count_bits, inlined
 from gpusim.timing.caches import (
+    add_written,
     clean_beyond,
     dirty_sectors,
     look_up,
     mark,
-    owner,
-    spread,
+    note_store,
     valid_sectors,
 )
-from gpusim.timing.dram import read_line, serve, write_back
-from gpusim.timing.state import MemorySystem, Server, Way
+from gpusim.timing.dram import luck, read_line, serve, write_back
+from gpusim.timing.routes import home_of, l1_set, l2_set, slice_of
+from gpusim.timing.state import MemorySystem, Way
 
 _RECENT = 512  # cycles over which the load is averaged
 
@@ -27,32 +29,43 @@ _RECENT = 512  # cycles over which the load is averaged
 def open_window(memory: MemorySystem, start: int) -> None:
     """Requests also hinder each other in switches and buffers that have no queue here.
 
-    That delay is taken to grow with the square of the load.
+    That delay is taken to grow with the square of the load. DRAM's writes add one in proportion.
     """
     work = max(memory.link_work, memory.dram_work / memory.channel_count)
-    kept = max(1 - (start - memory.now) / _RECENT, 0.0)
-    memory.load = memory.load * kept + work / max(start - memory.now, _RECENT)
-    memory.congestion = int(memory.loaded_latency * min(memory.load, 1.0) ** 2)
-    memory.now, memory.link_work, memory.dram_work = start, 0.0, 0.0
+    work = max(work, memory.slice_work / memory.slice_count)
+    kept, span = max(1 - (start - memory.now) / _RECENT, 0.0), max(start - memory.now, _RECENT)
+    memory.load = memory.load * kept + work / span
+    memory.write_load = memory.write_load * kept + memory.write_work / memory.channel_count / span
+    memory.congestion = memory.loaded_latency * min(memory.load, 1.0) ** 2
+    memory.interference = memory.writing_latency * min(memory.write_load, 1.0)
+    memory.link_work = memory.dram_work = memory.slice_work = memory.write_work = 0.0
+    memory.now = start
+    phase = (start + memory.refresh_interval // 2) % memory.refresh_interval
+    memory.refreshed = start - phase + memory.refresh_cycles
 
 
 @inlined
-def _slice(memory: MemorySystem, partition: int, line: int) -> Server:
-    count = memory.partition_slices
-    return memory.slices[partition * count + spread(line >> memory.slice_shift, count)]
+def _slice(memory: MemorySystem, partition: int) -> int:
+    return partition * memory.partition_slices + slice_of(memory.route)
 
 
 @inlined
-def _home(memory: MemorySystem, partition: int, line: int) -> int:
-    """The partition through which `line` reaches DRAM, as seen from `partition`."""
-    if not memory.homed:
-        return partition
-    return owner(memory.l2, line, memory.partitions, memory.home_shift)
+def _use_slice(memory: MemorySystem, partition: int, request: float, data: float) -> float:
+    """A slice takes up requests, and moves their data, side by side."""
+    number = _slice(memory, partition)
+    begin = serve(memory, memory.slices[number], request)
+    return max(begin, serve(memory, memory.slice_data[number], data))
+
+
+@inlined
+def _home(memory: MemorySystem) -> int:
+    """The partition through which the line reaches DRAM."""
+    return home_of(memory.route) if memory.homed else memory.partition
 
 
 @compiled
-def _l2_way(memory: MemorySystem, partition: int, line: int) -> Way:
-    way = look_up(memory.l2, partition, line)
+def _l2_way(memory: MemorySystem, partition: int) -> Way:
+    way = look_up(memory.l2, partition, l2_set(memory.route), memory.line)
     if dirty_sectors(memory.l2.evicted):
         write_back(memory, memory.l2.evicted)
     return way
@@ -65,38 +78,39 @@ def _cross_link(memory: MemorySystem, packets: int, time: float) -> float:
 
 
 @inlined
-def _fill(memory: MemorySystem, way: Way, line: int, sectors: int, time: float) -> int:
+def _fill(memory: MemorySystem, way: Way, sectors: int, time: float) -> int:
     """When `sectors` of a line at home are ready, after fetching any that are absent."""
     valid = valid_sectors(way.key)
     if sectors & ~valid:
         fetched = memory.fetches[sectors & ~valid] & ~valid
         mark(way, fetched, 0)
-        way.ready = max(way.ready, read_line(memory, line, fetched, time))
+        way.ready = max(way.ready, read_line(memory, memory.line, fetched, time))
     return max(way.ready, int(time) + memory.l2.latency)
 
 
 @inlined
-def _read_slice(memory: MemorySystem, partition: int, line: int, sectors: int) -> float:
-    cycles = max(memory.least_read_cycles, count_bits(sectors) * memory.read_cycles)
-    return serve(memory, _slice(memory, partition, line), cycles)
+def _read_slice(memory: MemorySystem, partition: int, sectors: int) -> float:
+    data = count_bits(sectors) * memory.read_cycles
+    memory.slice_work += max(memory.least_read_cycles, data)
+    return _use_slice(memory, partition, memory.least_read_cycles, data)
 
 
 @inlined
-def _read_l2(memory: MemorySystem, partition: int, line: int, sectors: int, time: float) -> int:
+def _read_l2(memory: MemorySystem, sectors: int, time: float) -> int:
     memory.l2.sectors += count_bits(sectors)
-    home = _home(memory, partition, line)
-    time = max(time, _read_slice(memory, partition, line, sectors))
-    near = way = _l2_way(memory, partition, line)
+    partition, home = memory.partition, _home(memory)
+    time = max(time, _read_slice(memory, partition, sectors))
+    near = way = _l2_way(memory, partition)
     if home != partition:
         sectors &= ~valid_sectors(near.key)
         if not sectors:
             return max(near.ready, int(time) + memory.l2.latency)
         mark(near, sectors, 0)
         time = _cross_link(memory, count_bits(sectors), time)
-        time = max(time, _read_slice(memory, home, line, sectors))
-        way = _l2_way(memory, home, line)
+        time = max(time, _read_slice(memory, home, sectors))
+        way = _l2_way(memory, home)
     memory.l2.misses += count_bits(sectors & ~valid_sectors(way.key))
-    ready = _fill(memory, way, line, sectors, time)
+    ready = _fill(memory, way, sectors, time)
     if home != partition:
         ready += memory.far_latency
         near.ready = max(near.ready, ready)
@@ -104,35 +118,31 @@ def _read_l2(memory: MemorySystem, partition: int, line: int, sectors: int, time
 
 
 @inlined
-def _send(memory: MemorySystem, multiprocessor: int, packets: int, time: float) -> float:
+def _send(memory: MemorySystem, packets: int, time: float) -> float:
     """When a request leaves its multiprocessor. A packet is a sector, or a request's details."""
-    port = memory.ports[2 * multiprocessor + 1]
+    port = memory.ports[2 * memory.multiprocessor + 1]
     return max(time, serve(memory, port, packets * memory.store_port_cycles))
 
 
 @compiled
-def fetch_line(
-    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
-) -> int:
+def fetch_line(memory: MemorySystem, sectors: int, time: float) -> int:
     """When the sectors reach the registers from beyond L1."""
     cycles = count_bits(sectors) * memory.port_cycles
-    time = _send(memory, multiprocessor, 1, time) + memory.congestion
-    time = max(time, serve(memory, memory.ports[2 * multiprocessor], cycles))
-    return _read_l2(memory, multiprocessor % memory.partitions, line, sectors, time)
+    time = _send(memory, 1, time) + memory.congestion * luck(memory, memory.line)
+    time = max(time, serve(memory, memory.ports[2 * memory.multiprocessor], cycles))
+    return _read_l2(memory, sectors, time)
 
 
 @inlined
-def load_line(
-    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, time: float
-) -> int:
+def load_line(memory: MemorySystem, sectors: int, time: float) -> int:
     """When the sectors reach the registers, or an earlier time if L1 already has them."""
-    way = look_up(memory.l1, multiprocessor, line)
+    way = look_up(memory.l1, memory.multiprocessor, l1_set(memory.route), memory.line)
     missing = sectors & ~valid_sectors(way.key)
     memory.l1.sectors += count_bits(sectors)
     if missing:
         memory.l1.misses += count_bits(missing)
         mark(way, missing, 0)
-        way.ready = max(way.ready, fetch_line(memory, multiprocessor, line, missing, time))
+        way.ready = max(way.ready, fetch_line(memory, missing, time))
     return way.ready
 
 
@@ -141,34 +151,45 @@ def _dirty(memory: MemorySystem, way: Way, valid: int, sectors: int) -> None:
     """Mark sectors of the way that was last looked up as written."""
     was_clean = not dirty_sectors(way.key)
     mark(way, valid, sectors)
-    key = clean_beyond(memory.l2, memory.dirty_ways) if was_clean else 0
-    if key:
-        write_back(memory, key)
+    most = int(memory.dirty_ways + (l2_set(memory.route) & 7) / 8)  # a fraction is of the sets
+    key = clean_beyond(memory.l2, most, memory.partial_ways) if was_clean else 0
+    merging = write_back(memory, key) * memory.merge_cycles if key else 0.0
+    if merging:
+        _use_slice(memory, _home(memory), merging, merging)
+        if memory.homed:  # what waits for the slice stands in the way of the rest
+            serve(memory, memory.link[0], merging / memory.slice_count)
 
 
 @inlined
-def store_line(
-    memory: MemorySystem, multiprocessor: int, line: int, sectors: int, partial: int, time: float
-) -> int:
-    """When L2 has acknowledged the store. The mask of partly written sectors is one more packet."""
-    partition, packets = multiprocessor % memory.partitions, count_bits(sectors) + (partial != 0)
-    home = _home(memory, partition, line)
-    time = _send(memory, multiprocessor, packets, time)
-    if home != partition:
-        time = _cross_link(memory, packets, time)
-    cycles = max(memory.least_write_cycles, packets * memory.write_cycles)
-    time = max(time, serve(memory, _slice(memory, home, line), cycles))
-    way = _l2_way(memory, home, line)
-    # Events do not say which bytes were written: a second partial write counts as the rest.
-    _dirty(memory, way, sectors & (~partial | dirty_sectors(way.key)), sectors)
-    return int(time) + memory.l2.latency + memory.congestion
+def store_line(memory: MemorySystem, word: int, joins: bool, time: float) -> int:
+    """When L2 has acknowledged the store. The mask of partly written sectors is one more packet.
+
+    One that `joins` its warp's last store travels with it, as far as they have the same sectors.
+    """
+    sectors, partial = events.line_sectors(word), events.line_partial_sectors(word)
+    partition, home, sent = memory.partition, _home(memory), sectors
+    if memory.keeps_stores:
+        kept = look_up(memory.l1, memory.multiprocessor, l1_set(memory.route), memory.line)
+        mark(kept, sectors & ~partial, 0)
+        sent = note_store(kept, memory.writer, sectors, joins)
+    if sent:
+        packets = count_bits(sent) + (partial != 0)
+        time = _send(memory, packets, time)
+        if home != partition:
+            time = _cross_link(memory, packets, time)
+        data = packets * memory.write_cycles
+        time = max(time, _use_slice(memory, home, memory.least_write_cycles, data))
+    way = _l2_way(memory, home)
+    unknown = partial & ~valid_sectors(way.key)
+    _dirty(memory, way, sectors & ~partial, sectors)
+    if unknown:
+        add_written(way, events.line_filled(word), memory.sector_share)
+    return int(time + memory.congestion) + memory.l2.latency
 
 
 @compiled
 def update_line(
     memory: MemorySystem,
-    multiprocessor: int,
-    line: int,
     sectors: int,
     partial: int,
     passes: float,
@@ -179,18 +200,21 @@ def update_line(
 
     Its sectors need `passes` more after their first, and `floats` sums wait each for the last.
     """
-    partition, count = multiprocessor % memory.partitions, count_bits(sectors)
-    home, packets = _home(memory, partition, line), count + (count > 1)
-    time = _send(memory, multiprocessor, packets, time)
+    partition, home, line = memory.partition, _home(memory), memory.line
+    count = count_bits(sectors)
+    packets = count + (count > 1)
+    time = _send(memory, packets, time)
     if home != partition:
         time = _cross_link(memory, packets, time)
-    server = _slice(memory, home, line)
+    server = memory.slices[_slice(memory, home)]
     whole = count_bits(sectors & ~partial)
     cycles = whole * memory.write_cycles + (count - whole + passes) * memory.atomic_cycles
     cycles = max(cycles, (floats - (server.latest != line)) * memory.float_atomic_cycles)
+    if server.latest != line:
+        cycles = max(cycles, memory.least_atomic_cycles)
     server.latest = line
-    time = max(time, serve(memory, server, cycles))
-    way = _l2_way(memory, home, line)
-    ready = _fill(memory, way, line, sectors, time + cycles - memory.atomic_cycles)
+    time = max(time, _use_slice(memory, home, cycles, cycles))
+    way = _l2_way(memory, home)
+    ready = _fill(memory, way, sectors, time + cycles - memory.atomic_cycles)
     _dirty(memory, way, 0, sectors)
     return ready + memory.far_latency * (home != partition)

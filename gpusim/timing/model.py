@@ -9,10 +9,11 @@ from gpusim.errors import LaunchError
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
 from gpusim.timing import clock
-from gpusim.timing.build import build_chip, log_issues
+from gpusim.timing.build import build_chip, build_router, dismantle, log_issues
 from gpusim.timing.explain import explain
 from gpusim.timing.issues import read_issues
 from gpusim.timing.result import Issues, Timing
+from gpusim.timing.routes import add_routes
 from gpusim.timing.tables import tables_for
 
 POOL_BYTES = 64 << 20
@@ -20,7 +21,7 @@ _EFFORT = 20_000  # steps in one native call, between which Python can see a Ctr
 
 
 class TimingModel:
-    """Give it the engine's events as they come, then call `finish`.
+    """Give `consume` the engine's events as they come, once `routed`; then call `finish`.
 
     At most `pool_bytes` of events wait to be timed.
     """
@@ -40,20 +41,29 @@ class TimingModel:
         self._chip = build_chip(
             self._tables, machine, self._occupancy, shared_bytes, blocks, pool_bytes
         )
+        self._router = build_router(machine, self._chip.memory)
 
-    def consume(self, events: NDArray[np.int64], count: int) -> None:
-        """Take the first `count` words of `events`. The caller may then reuse the array."""
+    def routed(self, events: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A copy for `consume`. It may be made while another thread is in `consume`."""
+        router = self._router
+        router.events, router.count = events, len(events)
+        router.routed = routed = np.empty(2 * len(events), np.int64)
+        return routed[: add_routes(router.address)]
+
+    def consume(self, routed: NDArray[np.int64]) -> None:
         inbox = self._chip.inbox
-        inbox.events, inbox.position, inbox.count = events, 0, min(count, len(events))
+        inbox.events, inbox.position, inbox.count = routed, 0, len(routed)
         self._advance()
 
     def finish(self) -> Timing:
-        """Time what is left. Blocks that have not ended stop where their events do."""
+        """Time what is left, once. Blocks that have not ended stop where their events do."""
         self._chip.inbox.closed = 1
         self._advance()
-        return explain(
+        timing = explain(
             self._chip, self._tables, self._program, self._machine, self._occupancy, self._blocks
         )
+        dismantle(self._chip)
+        return timing
 
     def record(self, blocks: NDArray[np.int64], limit: int) -> None:
         """Before any event: keep up to `limit` instructions of these blocks, for `issues`."""

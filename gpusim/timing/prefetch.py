@@ -1,29 +1,115 @@
 """Asking the host processor for memory ahead of its use.
 
-The state of a whole chip is larger than the host's nearest caches.
+The state of a whole chip is larger than the host's nearest caches. So while one block of the agenda
+runs, the next three are made ready in stages, each of which reads what the one before asked for.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.core import cgutils
+
+from gpusim.native.jit import compiled, emitted, inlined, location, lowest_bit
+from gpusim.timing.blocks import queue_of
+from gpusim.timing.queues import PAGE_WORDS, page_after
+from gpusim.timing.routes import home_of, is_route, l1_set, l2_set
+from gpusim.timing.state import Appointment, Cache, Chip, Queue
+
+_HOST_LINE = 64  # bytes
+_BOARD_LINES = 2
 
 
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word, pointer = ir.IntType(32), cgutils.voidptr_t
-        prototype = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), pointer)
-        builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
+@emitted
+def _prefetch(builder: Any, address: Any) -> None:
+    """It never faults."""
+    word, pointer = ir.IntType(32), cgutils.voidptr_t
+    prototype = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    to_read, to_keep, as_data = word(0), word(3), word(1)
+    builder.call(function, [builder.inttoptr(address, pointer), to_read, to_keep, as_data])
 
 
-prefetch = cast(Callable[[Any, int], None], intrinsic(_prefetch))
-"""Start loading `array[index]`. It never faults."""
+@inlined
+def _warps(chip: Chip, due: Appointment) -> None:
+    members = due.members
+    _prefetch(location(queue_of(chip, chip.places[due.place], 0)))
+    while members:
+        index = due.place * chip.block_warps + lowest_bit(members)
+        members &= members - 1
+        _prefetch(location(chip.warps[index]))
+        for line in range(_BOARD_LINES):
+            _prefetch(location(chip.scoreboards) + 8 * index * chip.rows + line * _HOST_LINE)
+
+
+@inlined
+def _page(chip: Chip, first: int) -> None:
+    _prefetch(location(chip.inbox.pool) + 8 * first)
+    _prefetch(location(chip.inbox.pool) + 8 * (first | PAGE_WORDS - 1))
+
+
+@inlined
+def _events(chip: Chip, due: Appointment) -> None:
+    members, place = due.members, chip.places[due.place]
+    while members:
+        head = queue_of(chip, place, lowest_bit(members)).head
+        members &= members - 1
+        _page(chip, head)
+
+
+@inlined
+def _set(cache: Cache, which: int, index: int) -> None:
+    first = (which * cache.sets + index) * cache.associativity
+    _prefetch(location(cache.ways[first]))
+    _prefetch(location(cache.ways[first + cache.associativity - 1]))
+
+
+@inlined
+def _sets_in_page(chip: Chip, multiprocessor: int, first: int, tail: int) -> None:
+    """Those of the lines from position `first` of the pool to the end of its page or queue."""
+    pool, memory, page = chip.inbox.pool, chip.memory, first & -PAGE_WORDS
+    partition, routes = chip.multiprocessors[multiprocessor].partition, 0
+    for position in range(PAGE_WORDS):
+        routes |= is_route(pool[page + position]) << position
+    routes &= -1 << first - page
+    if tail & -PAGE_WORDS == page:
+        routes &= (1 << tail - page) - 1
+    while routes:
+        route = pool[page + lowest_bit(routes)]
+        routes &= routes - 1
+        _set(memory.l1, multiprocessor, l1_set(route))
+        _set(memory.l2, partition, l2_set(route))
+        _set(memory.l2, home_of(route), l2_set(route))
+
+
+@inlined
+def _sets(chip: Chip, due: Appointment) -> None:
+    place = chip.places[due.place]
+    members = due.members & ~place.local
+    while members:
+        queue = queue_of(chip, place, lowest_bit(members))
+        members &= members - 1
+        _sets_in_page(chip, place.multiprocessor, queue.head, queue.tail)
+        _page(chip, page_after(chip.inbox, queue, queue.head))
+
+
+@compiled
+def beyond_page(chip: Chip, queue: Queue) -> None:
+    """For an access of many lines: the sets of its queue's next page, and the page after that."""
+    page = page_after(chip.inbox, queue, queue.head)
+    if page != queue.head:
+        _sets_in_page(chip, chip.turn, page, queue.tail)
+        _page(chip, page_after(chip.inbox, queue, page))
+
+
+@inlined
+def look_ahead(chip: Chip, position: int) -> None:
+    """`position` is that of the agenda's block that is about to run."""
+    left = chip.agenda_length - position
+    if left > 3:
+        _warps(chip, chip.agenda[position + 3])
+    if left > 2:
+        _events(chip, chip.agenda[position + 2])
+    if left > 1:
+        _sets(chip, chip.agenda[position + 1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from gpusim.ir.costs import Cost
@@ -19,7 +19,6 @@ _GLOBAL_KINDS = {"load": state.LOAD, "store": state.STORE, "atomic": state.ATOMI
 _PLAIN_ATOMICS = {"load": state.L2_LOAD, "store": state.STORE}
 _HOLDING_KINDS = {Cost.BARRIER: state.BARRIER, Cost.FENCE: state.FENCE}
 _INTEGER_COSTS = (Cost.INTEGER, Cost.MULTIPLY)
-_BATCH_WORDS = 20  # registers that an assembler spends on loads in flight
 _ONE = Operand("constant", 1)
 
 
@@ -36,8 +35,6 @@ class Price(NamedTuple):
     meeting: int = state.IN_TURN
     detour: int = 0
     idle_accesses: int = 0
-    batch: int = 0
-    ends_batch: bool = False
 
 
 _FREE = Price(state.ARITHMETIC, state.ISSUE_SLOTS, 0, 0, 0, 0)
@@ -48,6 +45,12 @@ def _suits_either_pipe(each: Instruction) -> bool:
     if each.op in ("mul", "mad"):
         return each.reads[1].kind == "constant" and each.reads[1].index.bit_count() == 1
     return each.op in ("add", "sub")
+
+
+def _has_wide_product(each: Instruction) -> bool:
+    """Its two halves take a pass each."""
+    is_wide = each.cost == Cost.MULTIPLY and each.slots == 1 and len(each.writes) == 2
+    return is_wide or each.op == "mul_high"
 
 
 class Pricer:
@@ -75,8 +78,9 @@ class Pricer:
         for pc, price in prices.items():
             if price.kind == state.ARITHMETIC:
                 price = price._replace(latency=round(latencies[pc] * shares[pc]))
-            gap = max(price.gap, unit.issue_interval * max(self.plan.slots[pc], 1))
-            prices[pc] = price._replace(slots=self.paid[pc], gap=gap)
+            gap = max(price.gap, unit.issue_interval * self.plan.slots[pc])
+            slots = self.paid[pc] + unit.wide_product_slots * _has_wide_product(code[pc])
+            prices[pc] = price._replace(slots=slots, gap=gap)
         return prices
 
     def _cost(self, each: Instruction) -> Cost:
@@ -97,11 +101,17 @@ class Pricer:
             return _FREE._replace(detour=unit.taken_latency * falls_in)
         cost = getattr(self.machine.operations, self._cost(each))
         interval, latency = cost.interval * each.slots, cost.latency * each.slots
+        interval *= 1 + _has_wide_product(each)
+        latency += each.helpers * self.machine.operations.integer.latency
+        if each.op == "sqrt":  # it lacks a division's second trip to the pipe
+            interval //= 2
         if each.op == "async_commit":
             return Price(state.COMMIT, state.LOAD_STORE_PIPE, 1, 1, 0, 0)
         if cost.pipe in _SHARED_PIPES or each.cost in _HOLDING_KINDS:
             kind = _HOLDING_KINDS.get(each.cost, state.QUEUED)
             pipe = _SHARED_PIPES.get(cost.pipe, state.BARRIER_PIPE)
+            if each.cost == Cost.IDENTITY:
+                kind = state.QUEUED if each.uniform else state.THREAD_ID
             return Price(kind, pipe, interval, latency, 0, 0)
         is_scalar = unit.scalar_unit and each.uniform and each.cost in _INTEGER_COSTS
         name = "scalar" if is_scalar else cost.pipe
@@ -109,7 +119,7 @@ class Pricer:
         if each.cost == Cost.BRANCH:
             gap = latency * max(self.plan.slots[pc] * (each.op == "branch"), 1)
             return Price(state.ARITHMETIC, pipe, interval, 0, 0, gap, detour=unit.taken_latency)
-        return Price(state.ARITHMETIC, pipe, interval, latency, 0, 0)
+        return Price(state.ARITHMETIC, pipe, interval, latency, 0, latency * cost.holds_warp)
 
     def _follows_branch(self, pc: int) -> bool:
         """Whether a warp reaches this run by not taking the branch before it."""
@@ -123,18 +133,6 @@ class Pricer:
         cycles += self.machine.shared.latency * any(each.op == "load" for each in arm[:-1])
         return _FREE._replace(detour=cycles, idle_accesses=sum(bool(each.space) for each in arm))
 
-    def _batch(self, pc: int) -> tuple[int, bool]:
-        """The trips whose loads fit in the registers at once, and whether `pc` is a trip's last."""
-        words = 0
-        for step in (range(pc, len(self.code)), reversed(range(pc))):
-            for at in step:
-                if self.code[at].op in ("branch", "jump"):
-                    break
-                words += len(self.code[at].writes) * self.code[at].overlaps
-        following = takewhile(lambda each: each.op != "branch", islice(self.code, pc + 1, None))
-        trips = min(self.machine.compiler.unrolled_trips, _BATCH_WORDS // words)
-        return trips * (trips > 1), not any(each.overlaps for each in following)
-
     def _meeting(self, pc: int) -> int:
         each, shared = self.code[pc], self.machine.shared
         if each.op != "atomic" or not each.types:
@@ -147,21 +145,26 @@ class Pricer:
         joint = counts and each.space == "shared" and shared.joint_increments
         return state.AS_ONE if joint or is_aggregated(each) else state.IN_TURN
 
+    def _swap_try(self) -> int:
+        """The cycles to load, add, swap, see whether that worked, and branch back."""
+        unit, operations = self.machine.multiprocessor, self.machine.operations
+        arithmetic = operations.float32.latency + operations.integer.latency
+        turning = unit.condition_latency + operations.branch.latency + unit.taken_latency
+        return 2 * self.machine.shared.latency + arithmetic + turning
+
     def _access(self, pc: int) -> Price:
         each, shared, meeting = self.code[pc], self.machine.shared, self._meeting(pc)
         latency = shared.latency if each.space == "shared" else self.machine.l1.latency
         kind, interval, words = state.BANKED, 1, max(each.size // 4, 1)
         if each.space == "global":
-            kind, interval = _GLOBAL_KINDS[each.op], max(words // 2, 1)
+            kind, interval = _GLOBAL_KINDS[each.op], words
             mode = getattr(each.detail, "mode", "")
             if kind == state.ATOMIC:
                 kind = _PLAIN_ATOMICS.get(mode, kind)
             elif kind == state.LOAD and mode == "volatile":
                 kind = state.L2_LOAD
         elif meeting == state.SWAPPING:
-            interval, latency = shared.swap_passes, 2 * latency
+            interval, latency = shared.swap_passes, self._swap_try()
         elif each.op == "atomic":
             interval = shared.atomic_passes
-        price = Price(kind, state.LOAD_STORE_PIPE, interval, latency, 0, 0, words, meeting)
-        batch, ends = self._batch(pc) if each.overlaps else (0, False)
-        return price._replace(batch=batch, ends_batch=ends)
+        return Price(kind, state.LOAD_STORE_PIPE, interval, latency, 0, 0, words, meeting)

@@ -1,7 +1,7 @@
 """Sorting the engine's events into one queue for each warp.
 
 The queues are chains of pages from one pool. A RUN becomes the number of its first op, and an
-ACCESS is kept as it came.
+ACCESS is kept as it came, with its lines' routes.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from gpusim.timing.state import NONE, Inbox, Queue
 
 PAGE_WORDS = 16
 _LINK = PAGE_WORDS - 1  # a page's last word is the position of the next page
+_WITHOUT_PC = (1 << 40) - 1
 SPARE_PAGES = 32  # the most that one event takes: a page for each warp
 
 
@@ -53,6 +54,13 @@ def _push(inbox: Inbox, queue: Queue, word: int) -> None:
 @inlined
 def is_empty(queue: Queue) -> bool:
     return queue.head == queue.tail
+
+
+@inlined
+def page_after(inbox: Inbox, queue: Queue, position: int) -> int:
+    """The start of the queue's next page, or `position` if that is in its last."""
+    is_last = position | _LINK == queue.tail | _LINK
+    return position if is_last else inbox.pool[position | _LINK]
 
 
 @inlined
@@ -120,8 +128,8 @@ def sort_turn(inbox: Inbox) -> int:
         kind = events.kind_of(header)
         if kind == events.ACCESS:
             queue = inbox.queues[first_queue + events.access_warp(header)]
-            _push(inbox, queue, header)
-            for _ in range(events.access_lines(header)):
+            _push(inbox, queue, header & _WITHOUT_PC)
+            for _ in range(2 * events.access_lines(header)):
                 position += 1
                 _push(inbox, queue, words[position])
         elif kind == events.RUN:

@@ -17,8 +17,9 @@ WINDOW = 64
 """Time advances in windows of this many cycles, so that a pipe's free cycles fit in one word."""
 
 # How an operation is timed. Those from QUEUED on wait in a queue, and need no free pipe to issue.
-# A SUNK one is arithmetic that a compiler would put later: it passes on the wait for its operands.
-ARITHMETIC, QUEUED, SUNK, COMMIT, BARRIER, FENCE, BANKED, LOAD, L2_LOAD, STORE, ATOMIC = range(11)
+# THREAD_ID also passes through the load/store pipe.
+ARITHMETIC, QUEUED, THREAD_ID, COMMIT, BARRIER, FENCE = range(6)
+BANKED, LOAD, L2_LOAD, STORE, ATOMIC = range(6, 11)
 
 # How the lanes of an atomic that have one address go.
 IN_TURN, AS_ONE, SWAPPING, FLOATING = range(4)
@@ -27,20 +28,36 @@ IN_TURN, AS_ONE, SWAPPING, FLOATING = range(4)
 # slots and its pipes.
 LOAD_STORE_PIPE, BARRIER_PIPE, ISSUE_SLOTS = range(3)
 
-# Rows of a scoreboard that stand for no register: one always ready, one never read, and one for
+# Rows of a scoreboard that stand for no register: one always ready, one never read, one for the
+# warp's last access to leave its queue, one for what deferred ops have not waited for, and one for
 # all asynchronous copies so far. After that come the groups of copies, newest first, each with
 # those before it; then the registers.
-READY_ROW, UNUSED_ROW, COPIES_ROW, FIRST_GROUP_ROW = range(4)
+READY_ROW, UNUSED_ROW, QUEUE_ROW, OWED_ROW, COPIES_ROW, FIRST_GROUP_ROW = range(6)
 
 RUNNING, AT_BARRIER, PARKED, FINISHED = range(4)  # a warp; a parked one waits for its events
+
+
+class Router(Struct):
+    """What it takes to give a batch of events their routes."""
+
+    events: NDArray[np.int64]
+    count: int
+    routed: NDArray[np.int64]
+    l1_sets: int
+    l2_sets: int
+    homes: int  # partitions, or 1 if lines have no home
+    slices: int  # in each partition
+    home_shift: int  # this and the next turn a line's number into that of a span of lines
+    slice_shift: int
+    turn_shift: int  # two slices alternate for `1 << turn_shift` spans each
 
 
 class Op(Struct):
     """A counted instruction, and what it has cost so far. Number 0 stands for the end of a run."""
 
-    reads: Annotated[NDArray[np.int32], 4]  # scoreboard rows
+    reads: Annotated[NDArray[np.int32], 3]  # scoreboard rows
     writes: Annotated[NDArray[np.int32], 2]
-    late_reads: Annotated[NDArray[np.int32], 4]  # those of a SUNK op
+    late_reads: Annotated[NDArray[np.int32], 4]  # those that a deferred op does not wait for
     more_reads: Int32  # further rows are in `Chip.more_rows`, between these three positions
     more_writes: Int32
     more_end: Int32
@@ -55,12 +72,18 @@ class Op(Struct):
     meeting: Int32  # of an atomic's lanes
     detour: Int32  # cycles lost if the warp's next op is not the next in the program
     idle_accesses: Int32  # and accesses then issued with no lane, as predicates skipped them
-    batch: Int32  # a load is waited for in one of so many trips of its loop; or 0
-    ends_batch: Int32  # whether it is the last such load of a trip
+    trips: Int32  # of an unrolled loop, of which only the last has this branch; or 0
+    joins: Int32  # whether its result is ready only with the last one in that register
+    follows_store: Int32  # whether it is a store that goes out on the heels of another
+    local: Int32  # whether the ops after it come to a barrier before any global access
+    position: Int32  # the machine instructions up to and with it
     issued: int
     awaited: int  # warp-cycles for which others waited for its result
     throttled: int  # for which it waited for its pipe
     unselected: int  # for which it was ready, and other warps issued
+    queued: int  # for which an access waited in the load/store pipe, after it issued
+    refused: int  # and for room in that pipe's queue, before
+    unfetched: int  # for which it was awaited from beyond the instruction cache
     held: int  # for which it held its warp after it issued
 
 
@@ -111,9 +134,10 @@ class Warp(Struct):
     state: Int32
     calendars: Int32  # how far its scheduler's are from those of scheduler 0
     last: Int32  # the op that it issued last
-    trips: int  # since it last waited for a batch of loads
+    trips: int  # since an unrolled loop last branched
     released: int  # when its block, a barrier or a fence last let it go
-    throttled: int  # cycles spent waiting for arithmetic pipes since its last logged issue
+    fetched_at: int  # when the last instruction that it had to fetch arrived
+    throttled: int  # cycles spent waiting for pipes since its last logged issue
 
 
 class Issue(Struct):
@@ -124,7 +148,8 @@ class Issue(Struct):
     cycle: int
     resume: int  # when its warp may issue again
     operands: int  # the scoreboard's entry for the last of them to be ready
-    released: int  # this and the next are its warp's
+    released: int  # this and the next two are its warp's
+    fetched_at: int
     throttled: int
 
 
@@ -140,7 +165,16 @@ class Place(Struct):
     alive: Int32
     at_barrier: Int32
     parked: Int32
+    throttled: int  # a bit for each warp that waits for room in the load/store pipe's queue
+    local: int  # and for each that will reach a barrier before any global access
     logged: Int32  # its block's place among the recorded ones, from 1; or 0
+
+
+class Appointment(Struct):
+    """A block that has work in the window."""
+
+    place: int
+    members: int  # a bit for each warp that is likely to issue
 
 
 class Server(Struct):
@@ -149,19 +183,21 @@ class Server(Struct):
     free: float  # when it will have served them all
     busy: float
     unwritten: float  # a channel's cycles of writing that wait for a full batch
-    latest: (
-        int  # a slice: the line of its last atomic; a channel: whether it has read since writing
-    )
+    latest: int  # a slice: its last atomic's line; a channel: whether it has read since writing
 
 
 class Multiprocessor(Struct):
     oldest: int  # place
     youngest: int
+    partition: int
     started: int  # when it has the kernel's arguments
+    fetched: int  # the op up to which it has the program
+    fetched_at: float
+    access_cycles: float  # of its load/store pipe: the mean over its recent accesses
 
 
 class Way(Struct):
-    key: int  # from the low end: valid sectors 8, dirty sectors 8, the line's number plus one
+    key: int  # from the low end: valid sectors 8, dirty 8, filled 8, its line plus one
     ready: int  # when the sectors last fetched arrive
 
 
@@ -176,36 +212,56 @@ class Cache(Struct):
     misses: int
     evicted: int  # the key that the last look-up pushed out
     first: int  # the first way of its set
+    used: NDArray[np.int32]  # the sets that are not empty
+    used_count: int
 
 
 class MemorySystem(Struct):
     l1: Cache
     l2: Cache
     l3: Cache  # it has no sets if there is none
+    multiprocessor: int  # this and the next three are the current request's
+    partition: int
+    line: int
+    route: int
     now: float  # the start of the window
     loaded_latency: int
-    load: float  # the recent busy share of the link or of DRAM, whichever is more
-    link_work: float  # this and the next: cycles of it that have come since the last window
+    load: float  # the recent busy share of L2, the link or DRAM, whichever is most
+    link_work: float  # this and the next three: cycles of it that have come since the last window
     dram_work: float
-    congestion: int  # what the load now adds to a latency
+    slice_work: float
+    write_work: float
+    write_load: float  # DRAM's recent share of writing
+    writing_latency: int
+    congestion: float  # what the load now adds to a latency, on average
+    interference: float  # and the writing to that of DRAM
+    lucks: NDArray[np.float64]  # a line's hash picks a factor for both; their mean is one
     first_return: int  # when DRAM first delivered anything
     ports: Table[Server]  # two for each multiprocessor: inwards, outwards
-    slices: Table[Server]
+    slices: Table[Server]  # for requests
+    slice_data: Table[Server]
     link: Table[Server]  # one, between the partitions
     l3_banks: Table[Server]  # one for each channel
     channels: Table[Server]
     open_rows: NDArray[np.int64]  # by bank: its row's number plus one
     banks: int
-    row_shift: int  # this and the next two turn a line's number into that of a span of lines
-    slice_shift: int
-    home_shift: int
-    dirty_ways: int
-    partitions: int
+    row_shift: int  # turns a line's number into its row's
+    channel_shift: int  # and into that of a span in one channel
+    dirty_ways: float
+    partial_ways: int
+    sector_share: int  # of a line, in 64ths
+    slice_count: int
     partition_slices: int
     channel_count: int
     homed: int
+    keeps_stores: int
+    joined_lines: int
+    writer: int  # the current store's warp, in eight bits
     far_latency: int
     dram_latency: int
+    refresh_interval: int
+    refresh_cycles: int
+    refreshed: int  # the end of the refresh that this window is in, or of the last
     dram_delays: NDArray[np.int64]  # a row's hash picks what it adds to that; their mean is zero
     fetches: NDArray[np.uint8]  # by mask of sectors missed: the mask that DRAM delivers
     line_cycles: float  # of the load/store pipe, to look a line up
@@ -218,8 +274,11 @@ class MemorySystem(Struct):
     link_cycles: float
     dram_cycles: float
     row_miss_cycles: float
+    row_open_cycles: float
     least_read_cycles: float
     least_write_cycles: float
+    merge_cycles: float
+    least_atomic_cycles: float
     atomic_cycles: float
     float_atomic_cycles: float
     turnaround: float
@@ -252,22 +311,29 @@ class Chip(Struct):
     calendars: int
     free_cycles: NDArray[np.int64]  # by calendar of the current multiprocessor: a bit a cycle
     booked_until: NDArray[np.int64]  # by multiprocessor and calendar: work beyond the window
-    queue_cycles: int
+    queue_entries: int
     wavefront_latency: int
+    departed: int  # when the last access left the load/store pipe's queue
     load_store_cycles: int  # taken by memory accesses
+    blocked_cycles: int  # for which such pipes stood still
     block_interval: float
     block_latency: int
     warp_interval: float
     in_order_accesses: int
     waits_for_stores: int
     argument_cycles: int
+    fetch_interval: float
+    fetch_latency: int
     next_dispatch: float
     fresh_place: int
     first_free: int
     last_free: int
     start: int  # of the window
-    turn: int  # within the window: a multiprocessor, or a step before them
-    opened: int  # whether `free_cycles` is already that multiprocessor's
+    phase: int  # of the window
+    agenda: Table[Appointment]  # by multiprocessor, and there the oldest first
+    agenda_length: int
+    agenda_position: int
+    turn: int  # the multiprocessor whose calendars are in `free_cycles`
     parked: int
     finish: int  # when the last block retired
     effort: int  # left before Python gets control again

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,11 @@ from numpy.typing import NDArray
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
 from gpusim.timing import state
-from gpusim.timing.liveness import unread_atomics
-from gpusim.timing.prices import Price, Pricer
-from gpusim.timing.sinking import sinking
+from gpusim.timing.deferring import Deferrals, deferrals
+from gpusim.timing.liveness import joining_writes, live_registers, registers_read, unread_atomics
+from gpusim.timing.prices import Pricer
 
-_INLINE_READS, _INLINE_WRITES = 4, 2
+_INLINE_READS, _INLINE_WRITES, _LATE_READS = 3, 2, 4
 _MOST_GROUPS = 64  # of asynchronous copies, that a wait can leave pending
 
 
@@ -38,75 +39,108 @@ def tables_for(program: Program, machine: Machine) -> Tables:
     return tables
 
 
-def _build(program: Program, machine: Machine) -> Tables:
-    instructions = program.instructions
-    pcs = [pc for pc, each in enumerate(instructions) if each.counted]
-    entries = _entries(instructions, len(pcs))
-    waits = (_group_row(each) + 1 for each in instructions if each.op == "async_wait")
-    first_register_row = max(waits, default=state.COPIES_ROW)
-    rows: dict[int, int] = {}  # by register, or by ~pc for a result that has its own
-    for pc in pcs:
-        for register in instructions[pc].writes:
-            rows.setdefault(register, first_register_row + len(rows))
+class _Rows:
+    """Which rows of a scoreboard each instruction reads and writes."""
 
-    unread = unread_atomics(instructions)
+    def __init__(self, code: list[Instruction], unread: set[int], deferred: Deferrals) -> None:
+        self.code, self.unread, self.deferred = code, unread, deferred
+        waits = (_group_row(each) + 1 for each in code if each.op == "async_wait")
+        self.first_register = max(waits, default=state.COPIES_ROW)
+        written = dict.fromkeys(r for each in code if each.counted for r in each.writes)
+        self.by_register = {r: row for row, r in enumerate(written, self.first_register)}
+
+    def _of(self, registers: Iterable[int]) -> list[int]:
+        return sorted(self.by_register[r] for r in registers if r in self.by_register)
+
+    def late_reads(self, pc: int) -> list[int]:
+        return self._of(self.deferred.awaited.get(pc, ()))
+
+    def reads(self, pc: int) -> list[int]:
+        each, deferred = self.code[pc], self.deferred
+        rows = self._of(registers_read(each).difference(deferred.awaited.get(pc, ())))
+        if each.op == "async_wait":
+            rows = [_group_row(each)]
+        if each.op in ("barrier", "exit"):
+            return [state.OWED_ROW, state.QUEUE_ROW]
+        return rows + [state.OWED_ROW] * (pc in deferred.settling or pc in deferred.trips)
+
+    def writes(self, pc: int) -> list[int]:
+        if _is_copy(self.code[pc]):
+            return [state.COPIES_ROW] * (self.first_register > state.COPIES_ROW)
+        return [] if pc in self.unread else self._of(self.code[pc].writes)
+
+
+def _is_copy(each: Instruction) -> bool:
+    return each.op == "load" and getattr(each.detail, "mode", "") == "async"
+
+
+def _padded(rows: list[int], length: int, filler: int) -> list[int]:
+    return (rows + [filler] * length)[:length]
+
+
+def _build(program: Program, machine: Machine) -> Tables:
+    code = program.instructions
+    pcs = [pc for pc, each in enumerate(code) if each.counted]
+    entries, live = _entries(code, len(pcs)), live_registers(code)
+    unread, joining = unread_atomics(code, live), joining_writes(code, live)
     pricer = Pricer(program, machine, unread)
-    prices, sunk = pricer.prices(), sinking(instructions, pricer.plan)
-    own_rows = {
-        pc: rows.setdefault(~pc, first_register_row + len(rows)) for pc in sunk.temporaries.values()
-    }
+    prices = pricer.prices()
+    deferred = deferrals(program, pricer.plan, live, joining, machine.compiler.unrolled_trips)
+    rows = _Rows(code, unread, deferred)
+
+    following = _following_stores(code)
     more_rows: list[int] = []
     records = []
     for pc in pcs:
-        each = instructions[pc]
-        registers = {operand.index for operand in each.reads if operand.kind == "register"}
-        keys = (~sunk.temporaries[pc, r] if (pc, r) in sunk.temporaries else r for r in registers)
-        reads, late_reads = sorted(rows[key] for key in keys if key in rows), []
-        writes = [] if pc in unread else [rows[register] for register in each.writes]
-        if pc in own_rows:
-            writes = [own_rows[pc]]
-        if pc in sunk.sunk and prices[pc].kind == state.ARITHMETIC:
-            reads, late_reads, prices[pc] = [], reads, prices[pc]._replace(kind=state.SUNK)
-        elif each.op == "async_wait":
-            reads = [_group_row(each)]
-        elif each.op == "load" and getattr(each.detail, "mode", "") == "async":
-            writes = [state.COPIES_ROW] * (first_register_row > state.COPIES_ROW)
-        bounds = [len(more_rows)]
-        for beyond in (reads[_INLINE_READS:], writes[_INLINE_WRITES:]):
-            more_rows += beyond
-            bounds.append(len(more_rows))
-        records.append(
-            (
-                (reads + [state.READY_ROW] * _INLINE_READS)[:_INLINE_READS],
-                (writes + [state.UNUSED_ROW] * _INLINE_WRITES)[:_INLINE_WRITES],
-                (late_reads + [state.READY_ROW] * _INLINE_READS)[:_INLINE_READS],
-                *bounds,
-                0 if each.op in RUN_ENDERS else entries[pc + 1],
-                *prices[pc],
-            )
-        )
+        reads, writes, first = rows.reads(pc), rows.writes(pc), len(more_rows)
+        more_rows += reads[_INLINE_READS:] + writes[_INLINE_WRITES:]
+        record = {
+            "reads": _padded(reads, _INLINE_READS, state.READY_ROW),
+            "writes": _padded(writes, _INLINE_WRITES, state.UNUSED_ROW),
+            "late_reads": _padded(rows.late_reads(pc), _LATE_READS, state.READY_ROW),
+            "more_reads": first,
+            "more_writes": first + len(reads[_INLINE_READS:]),
+            "more_end": len(more_rows),
+            "next": 0 if code[pc].op in RUN_ENDERS else entries[pc + 1],
+            "follows_store": pc in following,
+            "trips": deferred.trips.get(pc, 0),
+            "joins": bool(writes) and (_is_copy(code[pc]) or pc in joining),
+        }
+        records.append(record | prices[pc]._asdict())
     ops = np.zeros(len(pcs) + 1, state.Op.dtype)
-    fields = (
-        "reads",
-        "writes",
-        "late_reads",
-        "more_reads",
-        "more_writes",
-        "more_end",
-        "next",
-        *Price._fields,
-    )
-    for name, column in zip(fields, zip(*records, strict=True), strict=False):
-        ops[name][1:] = column
+    for name in records[0]:
+        ops[name][1:] = [record[name] for record in records]
+    ops["position"][1:] = np.cumsum([pricer.plan.slots[pc] for pc in pcs])
+    ops["local"][:-1] = _barrier_comes_first(ops["kind"][1:].tolist())
     return Tables(
         ops=ops,
         pcs=np.array(pcs, np.int64),
         entries=np.array(entries, np.int32),
         more_rows=np.array(more_rows, np.int32),
-        rows=first_register_row + len(rows),
-        first_register_row=first_register_row,
+        rows=rows.first_register + len(rows.by_register),
+        first_register_row=rows.first_register,
         pipes=pricer.pipes,
     )
+
+
+def _following_stores(code: list[Instruction]) -> set[int]:
+    """Global stores with nothing but arithmetic between them and the one before."""
+    found, after_store = set(), False
+    for pc, each in enumerate(code):
+        if each.op == "store" and each.space == "global":
+            found.update([pc] * after_store)
+            after_store = True
+        elif each.op in RUN_ENDERS or each.space == "global":
+            after_store = False
+    return found
+
+
+def _barrier_comes_first(kinds: list[int]) -> list[bool]:
+    """From each op on: whether there is a barrier before any global access."""
+    found = [False]
+    for kind in reversed(kinds):
+        found.append(kind == state.BARRIER or (found[-1] and kind < state.LOAD))
+    return found[:0:-1]
 
 
 def _group_row(wait: Instruction) -> int:

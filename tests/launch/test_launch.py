@@ -235,7 +235,7 @@ def test_a_second_core_changes_nothing(monkeypatch):
 
 
 def test_a_failure_on_the_second_core_reaches_the_caller(monkeypatch):
-    def consume(self, events, count):
+    def consume(self, events):
         if threading.current_thread().name.startswith("gpusim-timing"):
             raise gs.LaunchError("too long")
 

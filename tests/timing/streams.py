@@ -53,7 +53,7 @@ def run(pc, warps=1):
 
 
 def touch(pc, warp=0, lines=(), cost=1, sectors=0b1111, partial=0):
-    words = [events.line_word.py_func(int(line), sectors, partial) for line in lines]
+    words = [events.line_word.py_func(int(line), sectors, partial, 0) for line in lines]
     return [events.access_header.py_func(warp, len(words), cost, pc), *words]
 
 
@@ -68,15 +68,15 @@ def as_array(words):
 def time_events(code, *buffers, threads=32, blocks=1, machine=H100, **options):
     model = TimingModel(code, machine, threads, blocks, **options)
     for words in buffers:
-        model.consume(as_array(words), len(words))
+        model.consume(model.routed(as_array(words)))
     return model.finish()
 
 
 def chase_cycles(kib, laps, machine=H100):
     """For each line of a ring in random order, over all the laps."""
-    ring = np.random.default_rng(0).permutation(int(kib * 8)) + 12345
+    ring = np.random.default_rng(0).permutation(int(kib * 8)) + 12288  # starts on a page
     lap = np.tile(as_array(run(0) + touch(0, lines=[0], sectors=1)), (len(ring), 1))
-    lap[:, 2] += ring << 16
+    lap[:, 2] += ring << 24
     code = program(access("load", "global", [0], [0]), jump(), compute(Cost.INTEGER, [], [0]))
     timing = time_events(code, begin(0), *[lap.ravel()] * laps, run(2), end(), machine=machine)
     return (timing.cycles - timing.launch_cycles) / len(ring)

@@ -1,11 +1,13 @@
 """Whole launches through the public call, against the card."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import gpusim as gs
+from gpusim.lower.issue_slots import issue_slots
 from gpusim.timing.model import TimingModel
 from tests.timing import recorded
 
@@ -53,15 +55,19 @@ def test_barriers(threads):
     assert cycles_per_step(step, np.int32, threads) == pytest.approx(expected, abs=0.6)
 
 
+def load_and_address(kib):
+    cycles = CARD["global_load_cycles_by_footprint_kib"][kib] + CARD["dependent_cycles"]["imad"]
+    return cycles + gs.load_machine("h100").multiprocessor.address_latency
+
+
 def test_a_chase_through_l1_costs_a_load_and_its_address():
-    expected = CARD["global_load_cycles_by_footprint_kib"]["16"] + CARD["dependent_cycles"]["imad"]
-    expected += gs.load_machine("h100").multiprocessor.address_latency
+    expected = load_and_address("16")
     assert cycles_per_step(lambda v, x: x[v], np.int32) == pytest.approx(expected, abs=0.5)
 
 
 def test_an_atomic_load_goes_to_l2_but_takes_no_turns():
     cycles = cycles_per_step(lambda v, x: gs.atomic_load(x, v), np.int32)
-    assert cycles == pytest.approx(CARD["global_load_cycles_by_footprint_kib"]["512"], rel=0.03)
+    assert cycles == pytest.approx(load_and_address("512"), rel=0.02)
 
 
 @gs.kernel
@@ -109,11 +115,14 @@ def test_the_model_issues_what_the_engine_counts(machine, pool_bytes, monkeypatc
     class Watched(TimingModel):
         def __init__(self, *launch):
             super().__init__(*launch, pool_bytes=pool_bytes)
+            self.program = launch[0]
 
         def finish(self):
             timing = super().finish()
-            ops = self._chip.ops.rows
-            issued.append(ops["issued"] @ ops["slots"])
+            plan, paid = issue_slots(self.program, gs.load_machine(machine)), Counter()
+            for payer, slots in zip(plan.payers, plan.slots, strict=True):
+                paid[payer] += slots
+            issued.append(self._chip.ops.rows["issued"][1:] @ [paid[pc] for pc in self._tables.pcs])
             return timing
 
     monkeypatch.setattr("gpusim.timing.model.TimingModel", Watched)

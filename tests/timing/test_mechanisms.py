@@ -1,12 +1,11 @@
 """Each mechanism alone, in a stream small enough to work out by hand."""
 
-import dataclasses
-
 import pytest
 
 from gpusim.ir.costs import Cost
 from gpusim.lower.program import Instruction, Operand
 from gpusim.machines import load_machine
+from gpusim.tools.calibrate.solve import with_figures
 from tests.timing import streams as s
 
 H100 = s.H100
@@ -51,7 +50,7 @@ def test_independent_loads_overlap():
         words = s.run(0) + [word for n in range(8) for word in s.touch(n, lines=[1000 * n])]
         return one_block(loads, words, machine=steady).cycles
 
-    steady = dataclasses.replace(H100, dram=dataclasses.replace(H100.dram, latency_spread=0))
+    steady = with_figures(H100, {"dram.latency_spread": 0})
     assert cycles(lambda n: n) - cycles(lambda n: 0) > 6 * H100.dram.latency
 
 
@@ -103,17 +102,21 @@ def test_a_load_that_hits_a_line_in_flight_waits_for_it():
     assert timing.stalls["global memory latency"][0] > 2 * (H100.dram.latency - 5)
 
 
-def test_stores_stay_in_l2_and_are_read_back_from_there():
+@pytest.mark.parametrize(("keeps_stores", "hit_rates"), [(False, (0, 1)), (True, (1, 0))])
+def test_stores_are_read_back_from_the_nearest_cache_that_keeps_them(keeps_stores, hit_rates):
     words = s.run(0) + s.touch(0, lines=range(32)) + s.touch(1, lines=range(32))
-    timing = one_block([STORE, LOAD, USE], words)
-    assert (timing.dram_read_bytes, timing.dram_write_bytes, timing.l2_hit_rate) == (0, 0, 1)
+    machine = with_figures(H100, {"l1.keeps_stores": keeps_stores})
+    timing = one_block([STORE, LOAD, USE], words, machine=machine)
+    assert (timing.dram_read_bytes, timing.dram_write_bytes) == (0, 0)
+    assert (timing.l1_hit_rate, timing.l2_hit_rate) == hit_rates
 
 
 @pytest.mark.parametrize(
-    ("partial", "kept", "read_per_written"), [(0, 1 << 15, 0), (15, 1 << 14, 1)]
+    ("partial", "kept", "read_per_written"), [(0, 7 << 12, 0), (15, 1 << 13, 1)]
 )
 def test_stores_beyond_the_dirty_ways_reach_dram(partial, kept, read_per_written):
-    machine = dataclasses.replace(H100, l2=dataclasses.replace(H100.l2, bytes=1 << 16))
+    """Of eight ways, three and a half may be dirty, and one partly written."""
+    machine = with_figures(H100, {"l2.bytes": 1 << 16})
     words = [w for line in range(4096) for w in s.run(0) + s.touch(0, 0, [line], partial=partial)]
     timing = one_block([STORE], words, machine=machine)
     assert timing.dram_write_bytes == 4096 * 128 - kept

@@ -72,7 +72,7 @@ def simulate(buffers, blocks, machine=SMALL, **options):
     model = TimingModel(CODE, machine, WARPS * machine.warp_size, blocks, **options)
     for words in buffers:
         array = s.as_array(words)
-        model.consume(array, len(array))
+        model.consume(model.routed(array))
         array[:] = -1
     return model.finish(), model._chip
 
@@ -102,7 +102,9 @@ def test_every_instruction_issues_however_small_the_pool(seed, pool_bytes):
     pieces = launch(seed, 20)
     _, chip = simulate(pieces if seed % 2 else [joined(pieces)], 20, pool_bytes=pool_bytes)
     assert chip.ops.rows["issued"].sum() == instructions_in(pieces)
-    assert chip.inbox.fresh_page <= len(chip.inbox.pool) == chip.inbox.free_pages * PAGE_WORDS
+    pages = TimingModel(CODE, SMALL, WARPS * 32, 20, pool_bytes)._chip.inbox.free_pages
+    assert chip.inbox.fresh_page <= pages * PAGE_WORDS <= len(chip.inbox.pool)
+    assert chip.inbox.free_pages == pages
 
 
 def test_a_warp_that_exits_early_holds_up_no_barrier():
@@ -123,7 +125,7 @@ def test_memory_grows_with_neither_grid_nor_loop(growing):
         turns = [s.begin(0) + trip * 10] * n
         code = TimingModel(CODE, SMALL, 32, 1)
         for words in turns:
-            code.consume(s.as_array(words), len(words))
+            code.consume(code.routed(s.as_array(words)))
         return code._chip.inbox.fresh_page
 
     assert pages_touched(2000) == pages_touched(100)
@@ -146,7 +148,7 @@ def test_a_launch_too_long_to_count_is_refused():
     model = TimingModel(CODE, SMALL, 32, 1)
     model._chip.next_dispatch = 2.0**60
     with pytest.raises(LaunchError, match="timing=False"):
-        model.consume(s.as_array(s.begin(0) + s.run(EXIT) + s.end()), 4)
+        model.consume(model.routed(s.as_array(s.begin(0) + s.run(EXIT) + s.end())))
 
 
 def mutated(section, rng):

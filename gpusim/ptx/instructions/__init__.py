@@ -17,6 +17,7 @@ from gpusim.ptx.instructions import (  # noqa: F401 - each adds its rows
     warp,
 )
 from gpusim.ptx.instructions.table import FLOAT_ROWS, REALS, ROWS
+from gpusim.ptx.natives import native_for
 from gpusim.ptx.statements import Statement
 
 _FAMILIES = {
@@ -48,6 +49,8 @@ def translate(e: Emitter, statement: Statement) -> None:
     e.statement, e.stack, e.operands = statement, statement.stack, list(statement.operands)
     e.guard = TRUE if statement.guard is None else e.read(statement.guard, BOOL)
     is_float = name in FLOAT_ROWS and any(each in REALS for each in e.modifiers)
+    e.native = native_for(statement.opcode)
     (FLOAT_ROWS if is_float else ROWS)[name].translate(e)
+    e.native = None
     if e.modifiers:
         raise e.refuse(f"is not supported with .{e.modifiers[0]}")

@@ -12,8 +12,10 @@ import numpy as np
 from gpusim.lang import functions, lanes, ordering
 from gpusim.lang.function import device
 from gpusim.lang.ids import lane_id
+from gpusim.lang.loops import unroll
 from gpusim.launch.kernel import Launcher
 from gpusim.machines import Machine
+from gpusim.machines.occupancy import round_up
 from gpusim.tools.calibrate import kernels
 
 Launch = tuple[Launcher, tuple[Any, ...]]
@@ -87,6 +89,14 @@ def _two_paths(value: Any, other: Any, parted: int) -> Any:
     return value
 
 
+@device
+def _skip(value: Any, other: Any) -> Any:
+    if other < 0:
+        for _ in unroll(256):
+            value = functions.fma(value, other, other)
+    return value * other
+
+
 STEPS: dict[str, tuple[type, Callable[[Any, Any], Any]]] = {
     "integer": (np.uint32, lambda v, w: v ^ v >> 3),
     "multiply": (np.int32, lambda v, w: v * v + w),
@@ -102,6 +112,7 @@ STEPS: dict[str, tuple[type, Callable[[Any, Any], Any]]] = {
     "vote": (np.uint32, lambda v, w: lanes.ballot(v > 3)),
     "barrier": (np.int32, _after(ordering.barrier)),
     "fence": (np.int32, _after(ordering.fence)),
+    "skip": (np.float32, _skip),
     "one path": (np.float32, lambda v, w: _two_paths(v, w, 0)),
     "two paths": (np.float32, lambda v, w: _two_paths(v, w, 1)),
 }
@@ -162,7 +173,7 @@ class Sweep(Benchmark):
     """Warps load, store or add, round and round `kib` of memory.
 
     Lanes come in groups of `together` adjacent vectors, and groups are `stride` words apart. With
-    a negative stride they go to random words.
+    a negative stride the groups go to random places.
     """
 
     op: str  # "load", "store", or an atomic: "add", "count" (adds one) or "add float"
@@ -184,6 +195,10 @@ class Sweep(Benchmark):
         def offset(lane: Any) -> Any:
             return lane // self.together * self.stride + lane % self.together * width + self.shift
 
+        def scatter(number: Any) -> Any:
+            group = kernels.scrambled(number // self.together) % (size // width // self.together)
+            return (group * self.together + number % self.together) * width
+
         def access(x: Any, at: Any) -> Any:
             if self.op == "load":
                 return x.load(at, width)
@@ -193,7 +208,7 @@ class Sweep(Benchmark):
             return None
 
         dtype = np.float32 if self.op == "add float" else np.int32
-        x = np.zeros(-(-(max(size, kernels.UNROLL * step) + self.shift) // KIB) * KIB, dtype)
+        x = np.zeros(round_up(max(size, kernels.UNROLL * step) + self.shift, KIB), dtype)
         where = offset if self.stride >= 0 else None
-        args = x, np.int32(self.trips), access, where, step, size, self.shared
+        args = x, np.int32(self.trips), access, where, scatter, step, size, self.shared
         return kernels.sweep[self.blocks, self.threads], args

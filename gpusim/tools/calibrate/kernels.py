@@ -84,13 +84,14 @@ def sweep(
     trips: Any,
     access: Callable[[Any, Any], Any],
     offset: Callable[[Any], Any] | None,
+    scatter: Callable[[Any], Any],
     step: Const,
     size: Const,
     in_shared: Const,
 ) -> None:
     """Warps go round `size` elements, each access `step` further on than the last.
 
-    A lane adds `offset(lane)`. With no `offset`, it goes to random elements.
+    A lane adds `offset(lane)`. With no `offset`, it goes where `scatter` sends its access's number.
     """
     warps, total = ids.block_dim.x // ids.warp_size(), x.dtype.type(0)
     memory = x
@@ -103,7 +104,7 @@ def sweep(
     for _ in loop(trips):
         for k in range(UNROLL):
             if offset is None:
-                at = scrambled((turn * UNROLL + k) * ids.warp_size() + ids.lane_id()) % size
+                at = scatter((turn * UNROLL + k) * ids.warp_size() + ids.lane_id())
             else:
                 at = turn % max(size // max(UNROLL * step, 1), 1) * UNROLL * step
                 at += offset(ids.lane_id()) + k * step

@@ -71,9 +71,12 @@ def _dispatch(units: int) -> Iterator[Probe]:
     yield _sum("dispatch.launch_cycles", small)
 
 
-def _arithmetic() -> Iterator[Probe]:
+def _arithmetic(units: int) -> Iterator[Probe]:
     yield _slope("operations.float32.latency", Repeat("float32", 1, 1024), steps=256)
-    yield _slope("multiprocessor.taken_latency", Repeat("float32", 72), trips=8)
+    cold = Repeat("float32", 1, 256, chains=4, blocks=units)
+    yield _slope("multiprocessor.fetch_interval", cold, steps=32)
+    yield _slope("multiprocessor.fetch_latency", Repeat("skip", 1, 14, blocks=units), steps=2)
+    yield _slope("multiprocessor.taken_latency", Repeat("float32", 1032), trips=8)
     yield _slope("multiprocessor.condition_latency", Repeat("float32", 1088, 1), trips=64)
     for name in _LATENCIES:
         yield _slope(f"operations.{name}.latency", Repeat(name, 72), trips=8)
@@ -101,6 +104,7 @@ def _caches(units: int) -> Iterator[Probe]:
     yield _slope("l2.far_bytes_per_cycle", Stream(4096, 256, 1, 1), blocks=1024)
     yield _sum("l2.write_bytes_per_cycle", (Sweep("add", 0.125, 1, 0, 32, blocks=32),))
     yield _slope("l2.write_cycles", Sweep("store", 4096, 24, 32, 8, blocks=units), trips=8)
+    yield _slope("l2.atomic_line_cycles", Sweep("add", 4096, 3, -1, blocks=units), trips=1)
     few_bins = tuple(Sweep("add", kib, 1, -1, blocks=66) for kib in (1 / 16, 1 / 4, 1))
     yield _sum("l2.atomic_cycles", few_bins)
     yield _sum("l2.float_atomic_cycles", (Sweep("add float", 1 / 256, 1, 0, blocks=16),))
@@ -109,9 +113,11 @@ def _caches(units: int) -> Iterator[Probe]:
 def _dram(units: int) -> Iterator[Probe]:
     """A block ends with its slowest load, so what more loads add to its time is their spread."""
     yield _slope("dram.bytes_per_cycle", Stream(32768, 256, 1, 0), blocks=8192)
+    yield _slope("dram.row_open_cycles", Sweep("load", 262144, 24, -1, 32, blocks=units), trips=8)
     yield _sum("dram.row_miss_cycles", (Sweep("load", 131072, 4, -1, blocks=units),))
     yield _sum("l2.loaded_latency", tuple(Stream(8192, 256, 1, 0, 4, k) for k in (2, 3, 4)))
     yield _slope("dram.latency_spread", Stream(32 * units, 1024, 1, 0, 1, 1), threads=32)
+    yield _slope("dram.writing_latency", Stream(49152, 256, 1, 1, 1, 4), blocks=32768)
     yield _slope("dram.turnaround", Stream(32768, 256, 1, 1), blocks=16384)
     tiny = tuple(Stream(blocks, 32, 1, 1, 1) for blocks in (1, 8, units, 4 * units))
     yield _sum("dispatch.argument_cycles", tiny)
@@ -120,7 +126,13 @@ def _dram(units: int) -> Iterator[Probe]:
 def probes_for(machine: Machine) -> list[Probe]:
     """Each comes after those whose figures it depends on most."""
     units = machine.multiprocessors
-    return [*_dispatch(units), *_arithmetic(), *_latencies(machine), *_caches(units), *_dram(units)]
+    return [
+        *_dispatch(units),
+        *_arithmetic(units),
+        *_latencies(machine),
+        *_caches(units),
+        *_dram(units),
+    ]
 
 
 def benchmarks_for(machine: Machine) -> list[Benchmark]:

@@ -16,6 +16,7 @@ Figure = int | float
 _ROUNDS = 2  # figures depend a little on those that come later
 _STEPS = 6
 _CLOSE = 0.003
+_STUCK = 0.04
 
 
 def figure(machine: Machine, key: str) -> Any:
@@ -65,7 +66,10 @@ def _figure_for(probe: Probe, machine: Machine, readings: Mapping[str, int]) -> 
         except MachineError:  # no machine can have that value
             return 1e9
 
-    return _nearest_root(error, figure(machine, probe.key))
+    found = _nearest_root(error, figure(machine, probe.key))
+    if abs(error(found)) > _STUCK:  # where another limit hides this one, secants find no slope
+        found = min(found, _nearest_root(error, found * 3), key=lambda value: abs(error(value)))
+    return found
 
 
 def solved(

@@ -1,0 +1,62 @@
+"""A warp's scoreboard: for each row, when it is ready and the op to blame for the wait."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusim.native.jit import compiled, inlined, location
+from gpusim.native.structs import array_at
+from gpusim.timing.state import COPIES_ROW, OWED_ROW, Chip, Op
+
+Board = NDArray[np.int64]
+
+_board_at = array_at(np.int64)
+
+
+@inlined
+def board_of(chip: Chip, warp: int) -> Board:
+    return _board_at(location(chip.scoreboards) + 8 * warp * chip.rows)
+
+
+@inlined
+def last_operand(chip: Chip, op: Op, board: Board) -> int:
+    """The entry of the row that an op must wait for longest."""
+    latest: int = max(board[op.reads[0]], board[op.reads[1]], board[op.reads[2]])
+    for position in range(op.more_reads, op.more_writes):
+        latest = max(latest, board[chip.more_rows[position]])
+    return latest
+
+
+@inlined
+def await_operands(chip: Chip, op: Op, board: Board, time: int) -> int:
+    """When the op's registers are ready. The wait is charged to the op that writes the last."""
+    latest = last_operand(chip, op, board)
+    ready = max(latest >> chip.op_bits, time)
+    chip.ops[latest & (1 << chip.op_bits) - 1].awaited += ready - time
+    return ready
+
+
+@inlined
+def pass_on_wait(chip: Chip, op: Op, board: Board, cycle: int, entry: int) -> int:
+    """A deferred op's result is as much later as the operands that it did not wait for."""
+    latest = 0
+    for position in range(4):
+        latest = max(latest, board[op.late_reads[position]])
+    board[OWED_ROW] = max(board[OWED_ROW], latest)
+    return max(entry, latest + ((entry >> chip.op_bits) - cycle << chip.op_bits))
+
+
+@inlined
+def post_results(chip: Chip, op: Op, board: Board, entry: int) -> None:
+    if op.joins:
+        entry = max(entry, board[op.writes[0]])
+    for position in range(op.more_writes, op.more_end):
+        board[chip.more_rows[position]] = entry
+    board[op.writes[0]] = board[op.writes[1]] = entry
+
+
+@compiled
+def close_group(chip: Chip, board: Board) -> None:
+    for row in range(chip.first_register_row - 1, COPIES_ROW, -1):
+        board[row] = board[row - 1]
