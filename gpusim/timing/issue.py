@@ -204,7 +204,7 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if place.logged:
             _log(chip, index, number, cycle, time)
         entry = ready << chip.op_bits | number
-        if op.late_reads[0]:
+        if op.late_reads < op.more_end:
             entry = pass_on_wait(chip, op, board, cycle, entry)
         post_results(chip, op, board, entry)
         if op.kind >= BANKED:

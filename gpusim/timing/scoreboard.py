@@ -41,8 +41,8 @@ def await_operands(chip: Chip, op: Op, board: Board, time: int) -> int:
 def pass_on_wait(chip: Chip, op: Op, board: Board, cycle: int, entry: int) -> int:
     """A deferred op's result is as much later as the operands that it did not wait for."""
     latest = 0
-    for position in range(4):
-        latest = max(latest, board[op.late_reads[position]])
+    for position in range(op.late_reads, op.more_end):
+        latest = max(latest, board[chip.more_rows[position]])
     board[OWED_ROW] = max(board[OWED_ROW], latest)
     return max(entry, latest + ((entry >> chip.op_bits) - cycle << chip.op_bits))
 
@@ -51,7 +51,7 @@ def pass_on_wait(chip: Chip, op: Op, board: Board, cycle: int, entry: int) -> in
 def post_results(chip: Chip, op: Op, board: Board, entry: int) -> None:
     if op.joins:
         entry = max(entry, board[op.writes[0]])
-    for position in range(op.more_writes, op.more_end):
+    for position in range(op.more_writes, op.late_reads):
         board[chip.more_rows[position]] = entry
     board[op.writes[0]] = board[op.writes[1]] = entry
 

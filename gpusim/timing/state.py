@@ -57,9 +57,9 @@ class Op(Struct):
 
     reads: Annotated[NDArray[np.int32], 3]  # scoreboard rows
     writes: Annotated[NDArray[np.int32], 2]
-    late_reads: Annotated[NDArray[np.int32], 4]  # those that a deferred op does not wait for
-    more_reads: Int32  # further rows are in `Chip.more_rows`, between these three positions
+    more_reads: Int32  # further rows are in `Chip.more_rows`, between these four positions
     more_writes: Int32
+    late_reads: Int32  # those that a deferred op does not wait for
     more_end: Int32
     next: Int32
     kind: Int32

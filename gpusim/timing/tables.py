@@ -16,7 +16,7 @@ from gpusim.timing.deferring import Deferrals, deferrals
 from gpusim.timing.liveness import joining_writes, live_registers, registers_read, unread_atomics
 from gpusim.timing.prices import Pricer
 
-_INLINE_READS, _INLINE_WRITES, _LATE_READS = 3, 2, 4
+_INLINE_READS, _INLINE_WRITES = 3, 2
 _MOST_GROUPS = 64  # of asynchronous copies, that a wait can leave pending
 
 
@@ -93,13 +93,14 @@ def _build(program: Program, machine: Machine) -> Tables:
     records = []
     for pc in pcs:
         reads, writes, first = rows.reads(pc), rows.writes(pc), len(more_rows)
-        more_rows += reads[_INLINE_READS:] + writes[_INLINE_WRITES:]
+        late_reads = rows.late_reads(pc)
+        more_rows += reads[_INLINE_READS:] + writes[_INLINE_WRITES:] + late_reads
         record = {
             "reads": _padded(reads, _INLINE_READS, state.READY_ROW),
             "writes": _padded(writes, _INLINE_WRITES, state.UNUSED_ROW),
-            "late_reads": _padded(rows.late_reads(pc), _LATE_READS, state.READY_ROW),
             "more_reads": first,
             "more_writes": first + len(reads[_INLINE_READS:]),
+            "late_reads": len(more_rows) - len(late_reads),
             "more_end": len(more_rows),
             "next": 0 if code[pc].op in RUN_ENDERS else entries[pc + 1],
             "follows_store": pc in following,

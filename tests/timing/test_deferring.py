@@ -1,0 +1,131 @@
+"""Loads that go out together, though the program has other work between them."""
+
+import numpy as np
+import pytest
+
+import gpusim as gs
+from gpusim.ir.costs import Cost
+from gpusim.ir.details import Access, Element
+from gpusim.tools.calibrate.solve import with_figures
+from tests.ptx.support import kernel
+from tests.timing import streams as s
+
+# Every load that misses takes the same time, so that a launch's cycles count its trips to DRAM.
+STEADY = {
+    "dram.latency": 10_000,
+    "dram.latency_spread": 0,
+    "dram.refresh_cycles": 0,
+    "l2.far_latency": 0,
+}
+H100 = with_figures(gs.load_machine("h100"), STEADY)
+
+
+def round_trips(timing):
+    return (timing.cycles - timing.launch_cycles) // H100.dram.latency
+
+
+def launch(function, *args, **options):
+    return function[1, 32](np.ones((64, 32), np.int32), *args, machine=H100, **options)
+
+
+def summing(trips, before_load=""):
+    """A loop in PTX that adds up a row of the array in each trip."""
+    return kernel(
+        f"""mad.wide.u32 %out, %i, 4, %out; mov.u64 %d1, %out; mov.u32 %r0, 0; mov.u32 %r1, 0;
+        again: {before_load}
+        ld.global.u32 %r2, [%d1]; add.s32 %r0, %r0, %r2; add.s64 %d1, %d1, 128;
+        add.s32 %r1, %r1, 1; setp.lt.s32 %p1, %r1, {trips}; @%p1 bra again;
+        st.global.u32 [%out], %r0;"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("before_load", "together"),
+    [
+        ("", H100.compiler.unrolled_trips),
+        ('.pragma "nounroll";', 1),
+        ("st.global.u32 [%out], %r1;", 1),
+    ],
+    ids=["plain", "nounroll", "after a store that may alias"],
+)
+def test_the_loads_of_a_counted_loop_go_out_several_trips_at_a_time(before_load, together):
+    short, long = (round_trips(launch(summing(n, before_load)).timing) for n in (8, 16))
+    assert long - short == 8 // together
+
+
+def test_branches_that_unrolling_removes_stall_nobody():
+    run = launch(summing(16))
+    (branch,) = (pc for pc, each in enumerate(run.program.instructions) if each.op == "branch")
+    each = H100.operations.branch.latency - 1 + H100.multiprocessor.taken_latency
+    last_falls_through = H100.multiprocessor.taken_latency
+    assert run.timing.stalls["branch"][branch] == 16 // 4 * each - last_falls_through
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(0, 1), (4, 3)], ids=["short", "long"])
+def test_the_loads_of_predicated_arms_overlap(steps, expected):
+    @gs.kernel
+    def guarded(x, n):
+        i, total = gs.thread_idx.x, 0
+        for row in gs.unroll(3):
+            if i < n + row:
+                value = x[row, i]
+                for _ in gs.unroll(2 * steps):
+                    value = value * value + total
+                total += value
+        x[0, i] = total
+
+    assert round_trips(launch(guarded, 32).timing) == expected
+
+
+@pytest.mark.parametrize(("waits", "expected"), [(False, 1), (True, 2)])
+def test_a_shared_store_sinks_below_the_branch_that_loads_a_halo(waits, expected):
+    @gs.kernel
+    def halo(x):
+        tile, i = gs.shared(34, np.int32), gs.thread_idx.x
+        tile[i] = x[0, i]
+        if waits:
+            gs.barrier()
+        if i < 2:
+            value = x[1, i]
+            for _ in gs.unroll(H100.compiler.longest_predicated):
+                value = value * value + i
+            tile[32 + i] = value
+        gs.barrier()
+        x[2, i] = tile[i + 2]
+
+    assert round_trips(launch(halo).timing) == expected
+
+
+def load(*writes):
+    each = s.access("load", "global", writes, size=4 * len(writes))
+    each.detail = Access("global", each.size, Element((), ()), frozenset())
+    return each
+
+
+def timed(code, registers=32, hits=()):
+    """Each access has a line of its own, but `hits` have that of the first."""
+    lines = {pc: 1000 * pc * (pc not in hits) for pc, each in enumerate(code) if each.space}
+    accesses = [word for pc, line in lines.items() for word in s.touch(pc, lines=[line])]
+    words = s.begin(0) + s.run(0) + accesses + s.end()
+    program = s.program(*code, s.leave(), registers=registers)
+    return s.time_events(program, words, machine=with_figures(s.H100, STEADY))
+
+
+@pytest.mark.parametrize(("registers", "expected"), [(32, 2), (40, 1)])
+def test_early_loads_are_limited_by_the_registers(registers, expected):
+    """Six are kept back, so eight loads of four words need 38."""
+    code = []
+    for first in range(0, 32, 4):
+        code += [load(*range(first, first + 4)), s.compute(Cost.FLOAT32, [40], [first])]
+    assert round_trips(timed([*code, s.compute(Cost.FLOAT32, [], [40])], registers)) == expected
+
+
+@pytest.mark.parametrize("slow", [0, 4])
+def test_deferred_work_waits_for_every_one_of_many_operands(slow):
+    """Four of its five operands hit in L1. Its result is the address of a last load."""
+    loads = [load(register) for register in range(5)]
+    wide, last = s.compute(Cost.FLOAT64, [11], range(5)), load(12)
+    last.reads = s.registers([11])
+    code = [load(10), s.compute(Cost.FENCE), *loads, wide, load(13), last]
+    hits = {2 + register for register in range(5) if register != slow} | {8}
+    assert round_trips(timed([*code, s.compute(Cost.FLOAT32, [], [12])], hits=hits)) == 3
