@@ -133,11 +133,18 @@ def forms(graph: Graph, counted: set[Instr | Value]) -> dict[Instr, Form]:
     return found
 
 
+def _whatever_its_sign(value: Value) -> Value:
+    while view := defined_by(value, "move"):
+        value = view.args[0]
+    return value
+
+
 def _counts_trips(condition: Value, params: tuple[Value, ...], own: set[Instr]) -> bool:
     """Whether it compares a variable that takes constant steps with something from outside."""
     test = defined_by(condition, *_TESTS)
-    changing = [arg for arg in test.args if arg.source in own or arg in params] if test else []
-    return len(changing) == 1 and split_constant(changing[0])[0] in params
+    compared = map(_whatever_its_sign, test.args if test else ())
+    changing = [arg for arg in compared if arg.source in own or arg in params]
+    return len(changing) == 1 and _whatever_its_sign(split_constant(changing[0])[0]) in params
 
 
 def overlapping_loads(graph: Graph) -> set[Instr]:

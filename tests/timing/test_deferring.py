@@ -28,13 +28,13 @@ def launch(function, *args, **options):
     return function[1, 32](np.ones((64, 32), np.int32), *args, machine=H100, **options)
 
 
-def summing(trips, before_load=""):
+def summing(trips, before_load="", counter="s32"):
     """A loop in PTX that adds up a row of the array in each trip."""
     return kernel(
         f"""mad.wide.u32 %out, %i, 4, %out; mov.u64 %d1, %out; mov.u32 %r0, 0; mov.u32 %r1, 0;
         again: {before_load}
         ld.global.u32 %r2, [%d1]; add.s32 %r0, %r0, %r2; add.s64 %d1, %d1, 128;
-        add.s32 %r1, %r1, 1; setp.lt.s32 %p1, %r1, {trips}; @%p1 bra again;
+        add.s32 %r1, %r1, 1; setp.lt.{counter} %p1, %r1, {trips}; @%p1 bra again;
         st.global.u32 [%out], %r0;"""
     )
 
@@ -51,6 +51,11 @@ def summing(trips, before_load=""):
 def test_the_loads_of_a_counted_loop_go_out_several_trips_at_a_time(before_load, together):
     short, long = (round_trips(launch(summing(n, before_load)).timing) for n in (8, 16))
     assert long - short == 8 // together
+
+
+def test_a_loop_with_an_unsigned_counter_is_unrolled_too():
+    signed, unsigned = (launch(summing(16, counter=each)).cycles for each in ("s32", "u32"))
+    assert unsigned == signed
 
 
 def test_branches_that_unrolling_removes_stall_nobody():
