@@ -19,8 +19,8 @@ HOT_SLICE = "busiest L2 slice"
 LOAD_STORE_PIPE = "shared memory and L1 pipe"
 NOT_SELECTED = "other warps issuing"
 FETCH = "instruction fetch"
+MEMORY_BUSY = "memory system busy"
 _SHARED_BUSY, _L1_BUSY = "shared memory pipe busy", "L1 pipe busy"
-_MEMORY_BUSY = "memory system busy"
 _SATURATED = 0.7  # a resource this busy bounds the kernel
 _WAITS = {
     Cost.SHUFFLE: "shuffle latency",
@@ -74,14 +74,20 @@ def _hit_rate(cache: state.Cache) -> float:
     return 1 - cache.misses / cache.sectors if cache.sectors else 0.0
 
 
+def _pipe_busy(instruction: Instruction) -> str:
+    return _SHARED_BUSY if instruction.space == "shared" else _L1_BUSY
+
+
+def blocked_share(chip: state.Chip) -> float:
+    """Of the load/store pipes' time: they stood still, so the memory system is to blame."""
+    return chip.blocked_cycles / max(chip.blocked_cycles + chip.load_store_cycles, 1)
+
+
 def stall_reasons(instruction: Instruction, kind: int) -> tuple[str, str]:
     """Why warps wait for this instruction, and why it waits itself."""
     if instruction.space:
-        wait = f"{instruction.space} memory latency"
-    else:
-        wait = _WAITS.get(instruction.cost, "arithmetic latency")
-    if kind >= state.LOAD:
-        return wait, _MEMORY_BUSY
+        return f"{instruction.space} memory latency", _pipe_busy(instruction)
+    wait = _WAITS.get(instruction.cost, "arithmetic latency")
     if kind in (state.BARRIER, state.FENCE) or instruction.cost == Cost.BRANCH:
         return wait, wait
     return wait, "arithmetic pipe busy" if kind == state.ARITHMETIC else _SHARED_BUSY
@@ -95,18 +101,15 @@ def _stalls(
     in_pipe = np.minimum(ops["awaited"], ops["queued"])
     waits = ops["awaited"] - in_pipe + ops["held"] + overtime
     for_pipe = in_pipe + ops["refused"]
-    # The pipe is not to blame for the share of its time in which it stood still.
-    blocked = chip.blocked_cycles / max(chip.blocked_cycles + chip.load_store_cycles, 1)
-    for_memory = (for_pipe * blocked).astype(np.int64)
+    for_memory = (for_pipe * blocked_share(chip)).astype(np.int64)
     causes = waits, ops["throttled"], for_pipe - for_memory
-    shared_causes = {_MEMORY_BUSY: for_memory, NOT_SELECTED: ops["unselected"]}
+    shared_causes = {MEMORY_BUSY: for_memory, NOT_SELECTED: ops["unselected"]}
     shared_causes[FETCH] = ops["unfetched"]
     table = np.stack([tables.pcs, ops["kind"], *causes, *shared_causes.values()], 1)
     stalls: dict[str, NDArray[np.int64]] = {}
     for pc, kind, *counts in table.tolist():
         each = program.instructions[pc]
-        pipe = _SHARED_BUSY if each.space == "shared" else _L1_BUSY
-        reasons = (*stall_reasons(each, kind), pipe, *shared_causes)
+        reasons = (*stall_reasons(each, kind), _pipe_busy(each), *shared_causes)
         for reason, cycles in zip(reasons, counts, strict=True):
             if cycles:
                 if reason not in stalls:

@@ -173,7 +173,6 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
             time = _await_fetch(chip, warp, number, time)
         if op.trips and warp.trips + 1 < op.trips:
             warp.trips += 1
-            op.issued += 1
             if place.logged:
                 _log(chip, index, number, time, time)
             last, number = 0, 0

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
-from gpusim.timing.explain import FETCH, NOT_SELECTED, stall_reasons
+from gpusim.timing.explain import FETCH, MEMORY_BUSY, NOT_SELECTED, blocked_share, stall_reasons
 from gpusim.timing.result import Issues
-from gpusim.timing.state import Chip
+from gpusim.timing.state import BANKED, Chip
 from gpusim.timing.tables import Tables
 
 
@@ -21,14 +21,17 @@ def read_issues(chip: Chip, tables: Tables, program: Program, machine: Machine) 
         for pc, kind in zip(tables.pcs.tolist(), tables.ops["kind"][1:].tolist(), strict=True)
     ]
     awaited, busy = np.array([[names.setdefault(n, len(names)) for n in two] for two in by_op]).T
+    if blocked_share(chip) > 0.5:
+        busy[tables.ops["kind"] >= BANKED] = names.setdefault(MEMORY_BUSY, len(names))
 
     before = np.roll(log, 1)
     follows = np.diff(log["warp"], prepend=-1) == 0
-    gap = tables.ops["gap"][before["op"]]
+    # A branch that unrolling removes is logged, but takes no time and waits for no operand.
+    gap = np.minimum(tables.ops["gap"][before["op"]], before["resume"] - before["cycle"])
     free = np.maximum(before["resume"] * follows, log["released"])
     fetched = np.maximum(free, log["fetched_at"])
-    ready = np.maximum(fetched, log["operands"] >> chip.op_bits)
-    held = free - before["resume"] + gap - machine.multiprocessor.issue_interval
+    ready = np.clip(log["operands"] >> chip.op_bits, fetched, log["cycle"])
+    held = free - before["resume"] + np.maximum(gap - machine.multiprocessor.issue_interval, 0)
     waits = (
         (held * follows, awaited[before["op"]]),
         ((before["resume"] - before["cycle"] - gap) * follows, busy[before["op"]]),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpusim.trace.archive import writing
 from gpusim.trace.log import TIME
@@ -29,6 +30,18 @@ def _names(trace: Trace) -> Iterator[dict[str, Any]]:
             }
 
 
+def _ends(rows: NDArray[np.void], times: NDArray[np.void]) -> NDArray[np.int64]:
+    """An instruction lasts a cycle, or none if the GPU has no instruction of its own for it."""
+    timed = np.flatnonzero(times["cycle"] >= 0)
+    order = timed[np.lexsort((rows["warp"][timed], rows["block"][timed]))]
+    warps = rows[["block", "warp"]][order]
+    same = warps[:-1] == warps[1:]
+    earlier, later = order[:-1][same], times[order[1:][same]]
+    ends: NDArray[np.int64] = times["cycle"] + 1
+    ends[earlier] = np.minimum(ends[earlier], later["cycle"] - later["stalled"])
+    return ends
+
+
 def _slices(trace: Trace) -> Iterator[dict[str, Any]]:
     """Without cycles, each instruction takes one in the order in which they ran."""
     header, times = trace.header, trace.times
@@ -46,7 +59,8 @@ def _slices(trace: Trace) -> Iterator[dict[str, Any]]:
         start, end = (round(cycle * 1000 / header.clock_mhz) for cycle in (start, end))
         return {"ts": start / 1000, "dur": (end - start) / 1000}
 
-    for row, time in zip(trace.log.rows, times, strict=True):
+    rows = trace.log.rows
+    for row, time, end in zip(rows, times, _ends(rows, times).tolist(), strict=True):
         (mask, block, warp, pc, _), (cycle, stalled, cause) = row.item(), time.item()
         if cycle < 0:
             continue
@@ -60,7 +74,7 @@ def _slices(trace: Trace) -> Iterator[dict[str, Any]]:
             }
             yield event | wait | span(cycle - stalled, cycle)
         args = place | {"cycle": cycle, "mask": hex(mask)}
-        yield event | {"name": name, "cat": category, "args": args} | span(cycle, cycle + 1)
+        yield event | {"name": name, "cat": category, "args": args} | span(cycle, end)
 
 
 def export(trace: Trace, path: str | PathLike[str]) -> None:
