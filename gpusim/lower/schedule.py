@@ -86,12 +86,13 @@ class _Hoisting:
         while pending:
             instr = pending.pop()
             if instr in self.waiting and instr not in needed:
-                if instr.op == "load" and not _is_load(instr, self.space):
-                    self.blocker = instr  # a store here may change what that one reads
-                    return False
                 needed.add(instr)
                 pending += [value.source for value in instr.args + instr.witnesses if value.source]
-        for instr in sorted(needed, key=self.waiting.__getitem__):
+        in_order = sorted(needed, key=self.waiting.__getitem__)
+        if others := [i for i in in_order if i.op == "load" and not _is_load(i, self.space)]:
+            self.blocker = others[-1]  # a store here may change what those read
+            return False
+        for instr in in_order:
             self._emit(instr)
         self.in_flight.update(value for value in load.results if self.readers[value])
         return True
