@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from gpusim.driver.counters import Counters, Line
 from gpusim.errors import printable
+from gpusim.trace.header import spelt
 
 if TYPE_CHECKING:
     from gpusim.launch.run import Run
@@ -110,10 +111,6 @@ def _table(run: Run) -> list[str]:
     ]
 
 
-def _extents(extents: tuple[int, int, int]) -> str:
-    return "x".join(map(str, extents)).removesuffix("x1").removesuffix("x1")
-
-
 def _count(number: int, thing: str) -> str:
     return f"{thing}{'s' * (number != 1)}"
 
@@ -168,8 +165,8 @@ def _occupancy(run: Run) -> str:
 
 def text(run: Run) -> str:
     title = (
-        f"{run.name} on {run.machine.name}: {_extents(run.grid)} "
-        f"{_count(math.prod(run.grid), 'block')} of {_extents(run.block)} "
+        f"{run.name} on {run.machine.name}: {spelt(run.grid)} "
+        f"{_count(math.prod(run.grid), 'block')} of {spelt(run.block)} "
         f"{_count(math.prod(run.block), 'thread')}"
     )
     time = _time(run)
