@@ -1,0 +1,93 @@
+"""Stores that fill a sector in parts, DRAM's refresh, and caches that start empty."""
+
+import numpy as np
+import pytest
+
+import gpusim as gs
+from gpusim.timing import spares
+from gpusim.timing.model import TimingModel
+from gpusim.tools.calibrate.solve import with_figures
+from tests.timing import streams as s
+
+H100 = gs.load_machine("h100")
+LOAD = s.access("load", "global", [0])
+STORE = s.access("store", "global")
+
+
+@pytest.mark.parametrize(
+    ("between", "lines", "joined_lines", "sent"),
+    [([], 2, 2, 2), ([], 2, 1, 4), ([], 3, 2, 6), ([LOAD], 2, 2, 4)],
+    ids=["joined", "fewer allowed", "too many lines", "a load between"],
+)
+def test_a_store_on_the_heels_of_another_travels_with_it(between, lines, joined_lines, sent):
+    """Both write part of one sector in each line. That and its mask take 2,000 cycles to send."""
+    figures = {"l1.joined_lines": joined_lines, "l1.store_bytes_per_cycle": 32 / 1000}
+    code = [STORE, *between, STORE]
+    words = s.begin(0) + s.run(0)
+    for pc, each in enumerate(code):
+        words += s.touch(pc, lines=range(lines * (each is STORE)), sectors=1, partial=1)
+    machine = with_figures(s.H100, figures)
+    timing = s.time_events(s.program(*code, s.jump()), words + s.end(), machine=machine)
+    assert (timing.cycles - timing.launch_cycles) // 2000 == sent
+
+
+@pytest.mark.parametrize(("parts", "read"), [(3, 32 * 32), (4, 0)])
+def test_a_sector_that_is_written_in_full_by_parts_is_not_read_from_dram(parts, read):
+    @gs.kernel
+    def fill(x):
+        lane = gs.thread_idx.x
+        for part in range(parts):
+            x[lane, part] = 1
+        gs.barrier()
+        x[lane, 0] = x[lane, 1]
+
+    assert fill[1, 32](np.zeros((32, 4), np.int64)).timing.dram_read_bytes == read
+
+
+def test_reads_wait_out_a_refresh():
+    """One that comes at a random time meets a refresh one time in ten, and waits for half of it."""
+
+    def cycles(refresh_cycles):
+        figures = {"dram.refresh_interval": 1009, "dram.refresh_cycles": refresh_cycles}
+        figures |= {"dram.latency": 5000, "dram.latency_spread": 2000}
+        return s.chase_cycles(512, 1, with_figures(s.H100, figures))
+
+    assert cycles(100) - cycles(0) == pytest.approx(100 / 1009 * 50, rel=0.2)
+
+
+def read_lines(count, machine):
+    words = [word for line in range(count) for word in s.run(0) + s.touch(0, lines=[line])]
+    return s.time_events(s.program(LOAD, s.jump()), s.begin(0) + words + s.end(), machine=machine)
+
+
+@pytest.fixture
+def no_spares(monkeypatch):
+    monkeypatch.setattr(spares, "_spares", [])
+
+
+@pytest.mark.usefixtures("no_spares")
+@pytest.mark.parametrize("earlier", ["h100", "mi300x"])
+def test_a_launch_finds_nothing_in_the_caches_of_an_earlier_one(earlier):
+    fresh = read_lines(500, H100)
+    read_lines(5000, gs.load_machine(earlier))
+    again = read_lines(500, H100)
+    assert (again.cycles, again.dram_read_bytes) == (fresh.cycles, 500 * 128)
+
+
+@pytest.mark.usefixtures("no_spares")
+def test_a_launch_that_never_finishes_leaves_nothing_behind():
+    read_lines(1, H100)
+    abandoned = TimingModel(s.program(LOAD, s.jump()), H100, 32, 1)
+    words = s.begin(0) + s.run(0) + s.touch(0, lines=range(32)) + s.end()
+    abandoned.consume(abandoned.routed(s.as_array(words)))
+    assert read_lines(32, H100).dram_read_bytes == 32 * 128
+
+
+@pytest.mark.usefixtures("no_spares")
+def test_the_smallest_spare_that_fits_is_lent_once():
+    small, large, other = np.ones(10, np.int64), np.ones(20, np.int64), np.ones(9, np.int32)
+    for array in (large, small, other):
+        spares.hand_back(array)
+    assert spares.borrow(5, np.int64) is small
+    assert spares.borrow(5, np.int64) is large
+    assert spares.borrow(5, np.int64).tolist() == [0] * 5
