@@ -158,11 +158,9 @@ def overlapping_loads(graph: Graph) -> set[Instr]:
         size = len({instr.native or instr for instr in issued})
         accesses = [instr for instr in issued if instr.op not in ops.ARITHMETIC]
         is_plain = all(i.op in ("load", "store") and i.detail.may_unroll for i in accesses)
-        if (
-            size <= _UNROLLED_BODY
-            and is_plain
-            and _counts_trips(header.condition, header.params, own)
-        ):
+        costs = {ops.cost_of(i.op, i.signature) for i in issued if i.op in ops.ARITHMETIC}
+        is_short = size <= _UNROLLED_BODY and Cost.DIVIDE_FLOAT not in costs  # that has a branch
+        if is_short and is_plain and _counts_trips(header.condition, header.params, own):
             found.update(instr for instr in accesses if instr.op == "load" and not instr.is_atomic)
     return found
 

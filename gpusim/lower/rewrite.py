@@ -24,6 +24,13 @@ from gpusim.lower.graph import Block, Graph, loops, twin_parameters
 _SPECULATED_INSTRUCTIONS = 6
 _SLOW = frozenset({Cost.DIVIDE_FLOAT, Cost.DIVIDE_INTEGER, Cost.LIBRARY})
 _LARGEST_OFFSET = 1 << 23  # what a GPU's memory instruction can hold
+_CASTS = ("move", "convert")
+
+
+def _is_launch_constant(value: Value) -> bool:
+    while cast := defined_by(value, *_CASTS):
+        value = cast.args[0]
+    return bool(defined_by(value, "launch_constant"))
 
 
 @dataclass(eq=False)
@@ -114,7 +121,8 @@ class Rewriter(Builder):
         if found := self._recall(key):
             return found
         bounds = result_bounds(op, args, dtype)
-        if bounds and bounds[0] == bounds[1]:
+        is_opaque = op in _CASTS and _is_launch_constant(args[0])
+        if bounds and bounds[0] == bounds[1] and not is_opaque:
             return constant(dtype, bounds[0])
         result = self.simplify(op, args, dtype)
         if result is None:

@@ -45,8 +45,9 @@ def summing(trips, before_load="", counter="s32"):
         ("", H100.compiler.unrolled_trips),
         ('.pragma "nounroll";', 1),
         ("st.global.u32 [%out], %r1;", 1),
+        ("sqrt.rn.f32 %r3, %r1; add.s32 %r0, %r0, %r3;", 1),
     ],
-    ids=["plain", "nounroll", "after a store that may alias"],
+    ids=["plain", "nounroll", "after a store that may alias", "with a routine that branches"],
 )
 def test_the_loads_of_a_counted_loop_go_out_several_trips_at_a_time(before_load, together):
     short, long = (round_trips(launch(summing(n, before_load)).timing) for n in (8, 16))
@@ -56,6 +57,20 @@ def test_the_loads_of_a_counted_loop_go_out_several_trips_at_a_time(before_load,
 def test_a_loop_with_an_unsigned_counter_is_unrolled_too():
     signed, unsigned = (launch(summing(16, counter=each)).cycles for each in ("s32", "u32"))
     assert unsigned == signed
+
+
+@pytest.mark.parametrize(
+    ("step", "overlaps"), [("mov.u32 %r3, 32", True), ("mov.u32 %r3, %ntid.x", False)]
+)
+def test_the_block_size_is_no_constant_step_even_in_64_bits(step, overlaps):
+    """The assembler does not know it, so it cannot count the trips."""
+    loop = kernel(
+        f"""{step}; cvt.u64.u32 %d2, %r3; cvt.u64.u32 %d1, %i; mov.u32 %r0, 0;
+        again: mad.lo.s64 %d3, %d1, 4, %out; ld.global.u32 %r2, [%d3]; add.s32 %r0, %r0, %r2;
+        add.s64 %d1, %d1, %d2; setp.lt.u64 %p1, %d1, 512; @%p1 bra again;
+        mad.wide.u32 %out, %i, 4, %out; st.global.u32 [%out+4096], %r0;"""
+    )
+    assert any(each.overlaps for each in launch(loop).program.instructions) == overlaps
 
 
 def test_branches_that_unrolling_removes_stall_nobody():
