@@ -1,126 +1,420 @@
-"""The launches that the timing model was developed against: of development.cu, and the catalog."""
+"""Kernels of the launches in traces/h100/development.json that are marked `language`."""
 
-from primitives import catalog
+import numpy as np
 
-K, M = 1 << 10, 1 << 20
-
-
-def array(count, init="pattern", dtype="float32", **more):
-    return {"dtype": dtype, "count": count, "init": init, **more}
+import gpusim as gs
+from tests.timing.rewritten import global_id
 
 
-def output(count, dtype="float32"):
-    return array(count, "zeros", dtype)
+@gs.kernel
+def swap_halves(x, y):
+    i = global_id()
+    y.store(2 * i ^ x.size // 2, x.load(2 * i, 2))
 
 
-def indices(count, below):
-    return array(count, "random", "int32", below=below)
+@gs.kernel
+def widen_halves(x, y, n):
+    for i in range(global_id(), n // 4, gs.grid_dim.x * gs.block_dim.x):
+        y.store(4 * i, tuple(v.astype(np.float32) for v in x.load(4 * i, 4)))
 
 
-def launch(kernel, grid, block, *args):
-    grid, block = ([each] if isinstance(each, int) else list(each) for each in (grid, block))
-    args = [{"dtype": "int32", "value": arg} if isinstance(arg, int) else arg for arg in args]
-    return {"kernel": kernel, "grid": grid, "block": block, "args": args}
+@gs.kernel
+def turn_quarter(x, y, n):
+    tile = gs.shared((32, 33), np.int32)
+    tx, ty = gs.thread_idx.x, gs.thread_idx.y
+    left, top = gs.block_idx.x * 32, gs.block_idx.y * 32
+    for j in range(0, 32, 4):
+        tile[ty + j, tx] = x[(top + ty + j) * n + left + tx]
+    gs.barrier()
+    for j in range(0, 32, 4):
+        y[(n - 1 - left - ty - j) * n + top + tx] = tile[tx, ty + j]
 
 
-def flat(kernel, threads, *args):
-    return launch(kernel, threads // 256, 256, *args)
+@gs.kernel
+def crop_window(x, y, pitch, width):
+    row = gs.block_idx.x
+    for c in range(gs.thread_idx.x, width, gs.block_dim.x):
+        y[row * width + c] = x[(row + 3) * pitch + c + 5]
 
 
-def square(kernel, n, block, *args):
-    return launch(kernel, (n // block[0], n // block[1]), block, *args)
+@gs.kernel
+def roll_rows(x, y, n, shift):
+    start = gs.block_idx.x * n
+    for column in range(gs.thread_idx.x, n, gs.block_dim.x):
+        target = column + shift
+        if target >= n:
+            target -= n
+        y[start + target] = x[start + column]
 
 
-def _copies():
-    for n in (256 * K, 4 * M):
-        yield flat("fill", n, output(n))
-        yield flat("copy_bytes", n, array(n, dtype="uint8"), output(n, "uint8"))
-        yield flat("copy_vec2", n // 2, array(n), output(n))
-        yield flat("copy_unrolled", n // 8, array(n), output(n))
-        yield flat("copy_chunks", n // 8, array(n), output(n))
-        yield launch("saxpy", 528, 256, array(n), output(n), n)
-        yield flat("split_fields", n // 2, array(3 * n // 2), output(3 * n // 2), n // 2)
-    for shifts in ((1, 0), (0, 1)):
-        yield flat("copy_shifted", 4 * M, array(4 * M + 1), output(4 * M + 1), *shifts)
-    yield flat("copy_unrolled", 2 * M, array(16 * M), output(16 * M))
+@gs.kernel
+def take_twice(outer, inner, x, y):
+    i = global_id()
+    if i < y.size:
+        y[i] = x[inner[outer[i]]]
 
 
-def _scatters():
-    for stride in (2, 8, 32):
-        yield flat("scatter_strided", M, array(M), output(stride * M), stride)
-    for size in (4 * K, M, 16 * M):
-        yield flat("scatter_hashed", M, array(M), output(size), size - 1)
-        yield flat("gather_indexed", M, indices(M, size), array(size), output(M))
-        yield flat("scatter_add", M, indices(M, size), array(M), output(size))
-    for n, block in ((512, (32, 8)), (2048, (32, 8)), (2048, (16, 16))):
-        yield square("transpose_by_reads", n, block, array(n * n), output(n * n), n)
+@gs.kernel
+def scatter_maximum(where, x, y):
+    i = global_id()
+    if i < x.size:
+        gs.atomic_max(y, where[i], x[i])
 
 
-def _stencils_and_scans():
-    for side in (256, 1024, 2048):
-        n = side * side
-        yield flat("stencil3", n, array(n), output(n), n)
-        yield flat("stencil_shared", n, array(n + 8), output(n))
-        yield square("stencil5", side, (32, 8), array(n), output(n), side)
-        yield square("blur", side // 2, (16, 16), array(n // 4), output(n // 4), side // 2)
-    for n in (32 * K, 2 * M):
-        x, y = array(n, dtype="int32"), output(n, "int32")
-        yield flat("scan_doubling", n, x, y)
-        yield flat("scan_shuffle", n, x, y)
-        yield flat("scan_tree", n // 2, x, y)
-        yield flat("sum_interleaved", n, array(n), output(n // 256))
-        yield flat("compact", n, x, y, output(1, "int32"))
+@gs.kernel
+def blend_two_rows(ids, table, y):
+    row, part = global_id() // 16, global_id() % 16 * 4
+    first, second = ids.load(2 * row, 2)
+    u, v = table.load(first * 64 + part, 4), table.load(second * 64 + part, 4)
+    y.store(row * 64 + part, tuple(0.5 * (p + q) for p, q in zip(u, v, strict=True)))
 
 
-def _histograms():
-    for bins in (4, 16, 256, 64 * K):
-        yield flat("histogram_global", M // 4, indices(M // 4, bins), output(bins, "int32"))
-    for blocks, bins in ((264, 256), (1056, 256), (1056, 4), (4096, 256)):
-        yield launch("histogram_shared", blocks, 256, indices(M, bins), output(256, "int32"), M)
-    for bins in (16, 256):
-        yield launch("histogram_weighted", 528, 256, indices(M, bins), output(256), M)
+@gs.kernel
+def interpolate_table(positions, table, y, n):
+    i = global_id()
+    if i < n:
+        position = positions[i]
+        cell = position >> 8
+        weight = (position & 255).astype(np.float32) * (1 / 256)
+        left = table[cell]
+        y[i] = gs.fma(weight, table[cell + 1] - left, left)
 
 
-def _rows():
-    for rows, n in ((1024, 1024), (16 * K, 256), (64 * K, 32)):
-        x, y = array(rows * n), output(rows)
-        yield flat("rows_by_thread", rows, x, y, n)
-        yield flat("rows_by_thread_rolled", rows, x, y, n)
-        yield flat("columns_by_thread", rows, x, y, n, rows)
-        yield flat("rows_by_warp", rows * 32, x, y, n)
-        yield flat("softmax", rows * 32, x, output(rows * n), n)
-    for n in (128, 256, 512):
-        args = array(n * n), array(n * n), output(n * n), n
-        for kernel, side in (("matmul_naive", 16), ("matmul16", 16), ("matmul32", 32)):
-            yield square(kernel, n, (side, side), *args)
+@gs.kernel
+def smooth(x, y):
+    i = global_id()
+    y[i] = sum(x[i + k] * 0.125 for k in range(7))
 
 
-def _divergent():
-    for side in (128, 512):
-        n = side * side
-        yield flat("collatz", n, output(n, "int32"))
-        yield flat("uneven_loop", n, indices(n, 128), output(n))
-        yield flat("two_paths", n, indices(n, 256), output(n), 32)
-        yield flat("two_paths", n, indices(n, 1), output(n), 32)
-        yield square("mandelbrot", side, (16, 16), output(n, "int32"), side)
-        ordered = array(n, "ascending", "int32")
-        yield flat("binary_search", n, indices(n, n), ordered, output(n, "int32"), n)
+@gs.kernel
+def dilate_clamped(x, y, n):
+    column, row = global_id(), gs.block_idx.y * gs.block_dim.y + gs.thread_idx.y
+    columns = max(column - 1, 0), column, min(column + 1, n - 1)
+    rows = max(row - 1, 0), row, min(row + 1, n - 1)
+    y[row * n + column] = max([x[r * n + c] for r in rows for c in columns])
 
 
-def launches():
-    groups = _copies, _scatters, _stencils_and_scans, _histograms, _rows, _divergent
-    return [case for group in groups for case in group()]
+@gs.kernel
+def wave_step(now, before, after):
+    tile, t, i = gs.shared(520, np.float32), gs.thread_idx.x, global_id()
+    tile[t] = now[i]
+    if t < 8:
+        tile[512 + t] = now[i + 512]
+    gs.barrier()
+    curve = -2.847 * tile[t + 4]
+    for k, weight in enumerate((1.6, -0.2, 0.0254, -0.00179), 1):
+        curve += weight * (tile[t + 4 - k] + tile[t + 4 + k])
+    after[i] = 2 * tile[t + 4] - before[i] + 0.25 * curve
 
 
-SMALL = {"n": 64 * K, "rows": 256, "columns": 256, "blocks": 64, "waves": 64, "length": 1024}
-LARGE = {"n": 4 * M, "rows": 2 * K, "columns": 2 * K, "blocks": 8 * K, "waves": 8 * K}
-LARGE["length"] = 64 * K
+@gs.kernel
+def halve_image(x, y, n):
+    column, row = global_id(), gs.block_idx.y * gs.block_dim.y + gs.thread_idx.y
+    total = np.float32(0)
+    for r, p in enumerate((0.25, 0.5, 0.25)):
+        for c, q in enumerate((0.25, 0.5, 0.25)):
+            total += p * q * x[(2 * row + r) * (2 * n + 1) + 2 * column + c]
+    y[row * n + column] = total
 
 
-def catalog_launches():
-    return [
-        {"entry": name, "settings": {k: v for k, v in sizes.items() if k in entry.parameters}}
-        for name, entry in catalog.ENTRIES.items()
-        if entry.instruction_set != "amd"
-        for sizes in (SMALL, LARGE)
-    ]
+@gs.kernel
+def upwind_advection(q, u, y, n, step):
+    column = global_id()
+    row = gs.block_idx.y * gs.block_dim.y + gs.thread_idx.y
+    if 0 < column < n - 1 and row > 0:
+        i = row * n + column
+        here, speed = q[i], u[i]
+        slope = here - q[i - 1] if speed > 0 else q[i + 1] - here
+        y[i] = here - step * (speed * slope + here - q[i - n])
+
+
+@gs.kernel
+def scan_rows(x, y):
+    row, carried = global_id() // 32, np.int32(0)
+    for first in gs.loop(0, 512, 32):
+        value = x[row * 512 + first + gs.lane_id()]
+        for distance in (1, 2, 4, 8, 16):
+            other = gs.shuffle_up(value, distance)
+            value += other if gs.lane_id() >= distance else 0
+        y[row * 512 + first + gs.lane_id()] = value + carried
+        carried += gs.shuffle(value, 31)
+
+
+@gs.kernel
+def running_maximum(x, y):
+    tile, t = gs.shared(128, np.float32), gs.thread_idx.x
+    value = x[global_id()]
+    for distance in (1, 2, 4, 8, 16, 32, 64):
+        tile[t] = value
+        gs.barrier()
+        if t >= distance:
+            value = max(value, tile[t - distance])
+        gs.barrier()
+    y[global_id()] = value
+
+
+@gs.kernel
+def offsets_of_pairs(x, y):
+    i = global_id()
+    first, second = x.load(2 * i, 2)
+    total = first + second
+    for distance in (1, 2, 4, 8, 16):
+        other = gs.shuffle_up(total, distance)
+        if gs.lane_id() >= distance:
+            total += other
+    y.store(2 * i, (total - first - second, total - second))
+
+
+@gs.kernel
+def rank_positives(x, y):
+    counts, lane, warp = gs.shared(16, np.int32), gs.lane_id(), gs.warp_id()
+    votes = gs.ballot(x[global_id()] > 0)
+    if lane == 0:
+        counts[warp] = votes.bit_count()
+    gs.barrier()
+    rank = (votes & ((np.uint32(1) << lane) - 1)).bit_count().astype(np.int32)
+    for k in range(warp):
+        rank += counts[k]
+    y[global_id()] = rank
+
+
+@gs.kernel
+def suffix_sums(x, y):
+    totals = gs.shared(8, np.float32)
+    i, lane, warp = global_id(), gs.lane_id(), gs.warp_id()
+    value = x[i]
+    for distance in (1, 2, 4, 8, 16):
+        later = gs.shuffle_down(value, distance)
+        if lane + distance < 32:
+            value += later
+    if lane == 0:
+        totals[warp] = value
+    gs.barrier()
+    for other in range(1, 8):
+        if other > warp:
+            value += totals[other]
+    y[i] = value
+
+
+@gs.kernel
+def count_in_shared(x, y):
+    bins, t = gs.shared(1024, np.int32), gs.thread_idx.x
+    for k in range(0, 1024, 256):
+        bins[k + t] = 0
+    gs.barrier()
+    for k in range(16):
+        gs.atomic_add(bins, x[gs.block_idx.x * 4096 + k * 256 + t], 1)
+    gs.barrier()
+    for k in range(0, 1024, 256):
+        y[gs.block_idx.x * 1024 + k + t] = bins[k + t]
+
+
+@gs.kernel
+def count_in_replicas(x, bins, n):
+    for i in range(global_id(), n, gs.grid_dim.x * gs.block_dim.x):
+        gs.atomic_add(bins, gs.block_idx.x % 16 * 512 + x[i], 1)
+
+
+@gs.kernel
+def count_minima(x, y, n):
+    bins, t = gs.shared(64, np.int32), gs.thread_idx.x
+    if t < 64:
+        bins[t] = 0
+    gs.barrier()
+    for i in range(global_id(), n, gs.grid_dim.x * gs.block_dim.x):
+        gs.atomic_add(bins, min(x.load(4 * i, 4)), 1)
+    gs.barrier()
+    if t < 64:
+        gs.atomic_add(y, t, bins[t])
+
+
+@gs.kernel
+def count_each_row(x, y, width):
+    bins, t = gs.shared(32, np.int32), gs.thread_idx.x
+    if t < 32:
+        bins[t] = 0
+    gs.barrier()
+    for c in range(t, width, gs.block_dim.x):
+        gs.atomic_add(bins, min(x[gs.block_idx.x * width + c], 31), 1)
+    gs.barrier()
+    if t < 32:
+        y[gs.block_idx.x * 32 + t] = bins[t]
+
+
+@gs.kernel
+def normalize_rows(x, y, width):
+    first, total = global_id() // 32 * width, np.float32(0)
+    for c in range(gs.lane_id(), width, 32):
+        value = x[first + c]
+        total = gs.fma(value, value, total)
+    for mask in (16, 8, 4, 2, 1):
+        total += gs.shuffle_xor(total, mask)
+    scale = gs.rsqrt(total + 1e-6)
+    for c in range(gs.lane_id(), width, 32):
+        y[first + c] = x[first + c] * scale
+
+
+@gs.kernel
+def sparse_rows_by_eight(columns, values, x, y, width):
+    row, part, total = global_id() // 8, global_id() % 8, np.float32(0)
+    for k in range(row * width + part, (row + 1) * width, 8):
+        total = gs.fma(values[k], x[columns[k]], total)
+    for distance in (4, 2, 1):
+        total += gs.shuffle_down(total, distance, width=8)
+    if part == 0:
+        y[row] = total
+
+
+@gs.kernel
+def column_ranges(x, y, rows, width):
+    lows, highs = gs.shared((8, 32), np.float32), gs.shared((8, 32), np.float32)
+    tx, ty, column = gs.thread_idx.x, gs.thread_idx.y, global_id()
+    low, high = np.float32(np.inf), np.float32(-np.inf)
+    for r in range(ty, rows, 8):
+        value = x[r * width + column]
+        low, high = min(low, value), max(high, value)
+    lows[ty, tx], highs[ty, tx] = low, high
+    gs.barrier()
+    if ty == 0:
+        y[column] = max([highs[r, tx] for r in range(8)]) - min([lows[r, tx] for r in range(8)])
+
+
+@gs.kernel
+def column_energy(x, y, rows, n):
+    partial = gs.shared((8, 32), np.float32)
+    column, tx, ty = global_id(), gs.thread_idx.x, gs.thread_idx.y
+    total = np.float32(0)
+    for row in range(ty, rows, 8):
+        value = x[row * n + column]
+        total = gs.fma(value, value, total)
+    partial[ty, tx] = total
+    gs.barrier()
+    if ty == 0:
+        for other in range(1, 8):
+            total += partial[other, tx]
+        y[column] = total
+
+
+@gs.kernel
+def multiply_tiles(a, b, y, n):
+    p, q = gs.shared((16, 16), np.float32), gs.shared((16, 16), np.float32)
+    tx, ty, total = gs.thread_idx.x, gs.thread_idx.y, np.float32(0)
+    column, row = gs.block_idx.x * 16 + tx, gs.block_idx.y * 16 + ty
+    for first in range(0, n, 16):
+        p[ty, tx], q[ty, tx] = a[row * n + first + tx], b[(first + ty) * n + column]
+        gs.barrier()
+        for k in range(16):
+            total = gs.fma(p[ty, k], q[k, tx], total)
+        gs.barrier()
+    y[row * n + column] = total
+
+
+@gs.kernel
+def multiply_strips(a, b, y, n):
+    p, q = gs.shared((32, 32), np.float32), gs.shared((32, 32), np.float32)
+    tx, ty = gs.thread_idx.x, gs.thread_idx.y
+    column, row = gs.block_idx.x * 32 + tx, gs.block_idx.y * 32 + ty
+    totals = [np.float32(0)] * 4
+    for first in range(0, n, 32):
+        for j in range(0, 32, 8):
+            p[ty + j, tx] = a[(row + j) * n + first + tx]
+            q[ty + j, tx] = b[(first + ty + j) * n + column]
+        gs.barrier()
+        for k in range(32):
+            right = q[k, tx]
+            for j in range(4):
+                totals[j] = gs.fma(p[ty + 8 * j, k], right, totals[j])
+        gs.barrier()
+    for j in range(4):
+        y[(row + 8 * j) * n + column] = totals[j]
+
+
+@gs.kernel
+def gram_matrix(a, y, n, depth):
+    p, q = gs.shared((8, 32), np.float32), gs.shared((8, 32), np.float32)
+    t, left, top = gs.thread_idx.x, gs.block_idx.x * 32, gs.block_idx.y * 32
+    totals = [np.float32(0)] * 4
+    for first in range(0, depth, 8):
+        p[t // 32, t % 32] = a[(first + t // 32) * n + top + t % 32]
+        q[t // 32, t % 32] = a[(first + t // 32) * n + left + t % 32]
+        gs.barrier()
+        for k in range(8):
+            u, v = p.load((k, t // 16 * 2), 2), q.load((k, t % 16 * 2), 2)
+            for j in range(4):
+                totals[j] = gs.fma(u[j // 2], v[j % 2], totals[j])
+        gs.barrier()
+    for j in range(2):
+        y.store((top + t // 16 * 2 + j) * n + left + t % 16 * 2, tuple(totals[2 * j : 2 * j + 2]))
+
+
+@gs.kernel
+def multiply_nine_each(a, b, y, n, depth):
+    p, q = gs.shared((48, 17), np.float32), gs.shared((16, 48), np.float32)
+    tx, ty = gs.thread_idx.x, gs.thread_idx.y
+    column, row = gs.block_idx.x * 48 + tx, gs.block_idx.y * 48 + ty
+    totals = [np.float32(0)] * 9
+    for first in range(0, depth, 16):
+        for j in (0, 16, 32):
+            p[ty + j, tx] = a[(row + j) * depth + first + tx]
+            q[ty, tx + j] = b[(first + ty) * n + column + j]
+        gs.barrier()
+        for k in range(16):
+            u, v = [p[ty + j, k] for j in (0, 16, 32)], [q[k, tx + j] for j in (0, 16, 32)]
+            for j in range(9):
+                totals[j] = gs.fma(u[j // 3], v[j % 3], totals[j])
+        gs.barrier()
+    for j in range(9):
+        y[(row + j // 3 * 16) * n + column + j % 3 * 16] = totals[j]
+
+
+@gs.kernel
+def count_digits(x, y):
+    value, digits = x[global_id()], 0
+    while value:
+        value //= 3
+        digits += 1
+    y[global_id()] = digits
+
+
+@gs.kernel
+def power_by_squaring(exponents, y):
+    i = global_id()
+    left, base, result = exponents[i], np.uint32(i) | 1, np.uint32(1)
+    while left > 0:
+        if left & 1:
+            result *= base
+        base *= base
+        left >>= 1
+    y[i] = result
+
+
+@gs.kernel
+def walk_to_the_wall(steps, wall):
+    i = global_id()
+    state, place, count = np.uint32(i) * 747796405 + 1, np.int32(0), 0
+    while abs(place) < wall and count < 200:
+        state = state * 1664525 + 1013904223
+        place += 1 if state >> 31 else -1
+        count += 1
+    steps[i] = count
+
+
+@gs.kernel
+def next_greater(x, y, reach):
+    i = global_id()
+    mine, distance = x[i], 1
+    while distance < reach and x[i + distance] <= mine:
+        distance += 1
+    y[i] = distance
+
+
+@gs.kernel
+def sum_marked_columns(masks, table, y):
+    i = global_id()
+    mask = masks[i]
+    total = np.float32(0)
+    while mask != 0:
+        lowest = mask & -mask
+        total += table[gs.block_idx.x * 32 + (lowest - 1).bit_count()]
+        mask ^= lowest
+    y[i] = total

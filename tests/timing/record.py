@@ -1,6 +1,7 @@
-"""Recording launches on an H100: `python -m tests.timing.record FOLDER SET...`.
+"""Recording the launches that a set lists: `python -m tests.timing.record STEP FOLDER SET...`.
 
-The sets are `development`, `catalog` and `unseen`. It needs ptxas and Nsight Compute.
+The step `measure` needs an H100, ptxas and Nsight Compute. `predict` notes what the model says of
+new launches, before the card has run them. Both write the set's file into the folder.
 """
 
 import json
@@ -16,28 +17,22 @@ import gpusim as gs
 from gpusim.cuda import backend, profiler
 from gpusim.cuda.launches import Binary, CardLaunch
 from gpusim.tools.calibrate.measure import REPEATS, compiled, measure
-from tests.timing import development, recorded, unseen
+from tests.timing import recorded
 
-SETS = {
-    "development": development.launches,
-    "catalog": development.catalog_launches,
-    "unseen": unseen.launches,
-}
 ABOUT = (
-    "A kernel is in the .ptx of this name (nvcc -arch=sm_90 -ptx), assembled by ptxas. A catalog "
-    "entry, or a kernel marked `language`, went through the CUDA back end. "
+    "A kernel is in the .ptx of its family or of this name (nvcc -arch=sm_90 -ptx), assembled by "
+    "ptxas. A catalog entry, or a kernel marked `language`, went through the CUDA back end. "
     f"tests/timing/recorded.py makes the arguments. Each figure is the median of {REPEATS} "
     "readings (ncu --cache-control all --clock-control none): cycles is gpc__cycles_elapsed.max, "
-    "instructions smsp__inst_executed.sum."
+    "instructions smsp__inst_executed.sum. Any `predicted` is what the model said beforehand."
 )
 
 
 @cache
-def _assembled(name):
+def _assembled(source):
     """As nvcc does it. The linker that the back end uses makes other code."""
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "cubin")
-        source = recorded.TRACES / f"{name}.ptx"
         subprocess.run(["ptxas", "-arch=sm_90", source, "-o", cubin], check=True)
         return cubin.read_bytes()
 
@@ -55,7 +50,7 @@ def card_launch(name, case, card):
         else:
             parameters.append(int.from_bytes(value.tobytes(), "little"))
     grid, block = ((*case[key], 1, 1)[:3] for key in ("grid", "block"))
-    binary = Binary(case["kernel"], _assembled(name))
+    binary = Binary(case["kernel"], _assembled(recorded.ptx_of(name, case)))
     memory = np.concatenate(pieces)
     return CardLaunch("", binary, grid, block, 0, tuple(parameters), frozenset(addresses), memory)
 
@@ -65,15 +60,21 @@ def write(file, cases, **heading):
     file.write_text(f'{json.dumps(heading, indent=0)[:-2]},\n"cases": [\n{lines}\n]}}\n')
 
 
-def main(folder, *names):
-    card = backend.open_card()
-    source = f"Measured on an {card.name}: {card.versions}, Nsight Compute {profiler.version()}"
-    for name in names:
-        cases = SETS[name]()
-        readings = measure([partial(card_launch, name, case) for case in cases], card)
-        measured = [case | reading for case, reading in zip(cases, readings, strict=True)]
-        write(Path(folder, f"{name}.json"), measured, source=source, about=ABOUT)
+def measure_set(folder, name):
+    card, cases = backend.open_card(), recorded.cases(name)
+    versions = ", ".join(f"{part} {version}" for part, version in card.versions.items())
+    source = f"Measured on an {card.name}: {versions}, Nsight Compute {profiler.version()}"
+    readings = measure([partial(card_launch, name, case) for case in cases], card)
+    measured = [case | reading for case, reading in zip(cases, readings, strict=True)]
+    write(Path(folder, f"{name}.json"), measured, source=source, about=ABOUT)
+
+
+def predict_set(folder, name):
+    cases = [case | {"predicted": recorded.run(name, case).cycles} for case in recorded.cases(name)]
+    write(Path(folder, f"{name}.json"), cases, source="Not measured yet", about=ABOUT)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    step, folder, *names = sys.argv[1:]
+    for name in names:
+        {"measure": measure_set, "predict": predict_set}[step](folder, name)

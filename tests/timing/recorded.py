@@ -1,4 +1,4 @@
-"""Replaying the launches that were recorded on an H100.
+"""Replaying the launches that were recorded on an H100, and one set on an H200.
 
 `python -m tests.timing.recorded [PATTERN]` prints the model's figures beside the card's.
 """
@@ -15,10 +15,11 @@ import numpy as np
 
 import gpusim as gs
 from primitives import catalog
-from tests.timing import rewritten, unseen
+from tests.timing import development, rewritten, unseen
 
 TRACES = Path(__file__).parents[2] / "traces" / "h100"
-SETS = ("kernels", "rewritten", "catalog", "development", "unseen")
+SETS = ("kernels", "rewritten", "catalog", "development", "unseen", "h200")
+WRITTEN = {"rewritten": rewritten, "development": development, "unseen": unseen}
 LONG = 20_000  # cycles, beyond which the cost of a launch cannot flatter the model
 
 
@@ -39,8 +40,8 @@ class Result(NamedTuple):
 
 
 def cases(name):
-    file = TRACES / f"{'kernels' if name == 'rewritten' else name}.json"
-    return json.loads(file.read_text())["cases"]
+    file = {"rewritten": "kernels", "h200": "../h200/kernels"}.get(name, name)
+    return json.loads((TRACES / f"{file}.json").read_text())["cases"]
 
 
 def name_of(case):
@@ -68,9 +69,13 @@ def argument(arg):
     return (np.arange(count) if init == "ascending" else _pattern(count)).astype(dtype)
 
 
-@cache
-def _module(name):
-    return gs.load_ptx(TRACES / f"{name}.ptx")
+def ptx_of(name, case):
+    if "family" in case:
+        return TRACES / name / f"{case['family']}.ptx"
+    return TRACES / ("kernels.ptx" if name == "h200" else f"{name}.ptx")
+
+
+_module = cache(gs.load_ptx)
 
 
 def launch_of(name, case):
@@ -78,14 +83,14 @@ def launch_of(name, case):
     if "entry" in case:
         made = catalog.find(case["entry"]).case(**case["settings"])
         return made.kernel[made.grid, made.block], made.args
-    written = rewritten if name == "rewritten" else unseen if "language" in case else None
-    kernel = (vars(written) if written else _module(name))[case["kernel"]]
+    is_written = name == "rewritten" or "language" in case
+    kernel = (vars(WRITTEN[name]) if is_written else _module(ptx_of(name, case)))[case["kernel"]]
     return kernel[tuple(case["grid"]), tuple(case["block"])], tuple(map(argument, case["args"]))
 
 
-def run(name, case, machine="h100"):
+def run(name, case):
     launcher, args = launch_of(name, case)
-    return launcher(*args, machine=machine, check=False)
+    return launcher(*args, machine="h200" if name == "h200" else "h100", check=False)
 
 
 def replay(name, case):
@@ -104,7 +109,8 @@ def summary(results):
 
 def main(pattern=""):
     for name in SETS:
-        chosen = [case for case in cases(name) if re.search(pattern, f"{name} {name_of(case)}")]
+        titled = ((f"{name} {c.get('family', '')} {name_of(c)}", c) for c in cases(name))
+        chosen = [case for title, case in titled if re.search(pattern, title)]
         results = [replay(name, case) for case in chosen]
         for each in results:
             errors = f"{each.error:+8.1%}{each.instruction_error:+7.0%}"

@@ -62,13 +62,10 @@ def test_loads_under_predicates_overlap():
     assert H100.dram.latency / 2 < waited(run) < 2 * H100.dram.latency
 
 
-@pytest.mark.parametrize(
-    ("name", "kernel", "overlaps"),
-    [("development", "rows_by_warp", True), ("unseen", "ragged_sums", False)],
-)
-def test_a_ptx_loop_overlaps_its_loads_unless_it_says_nounroll(name, kernel, overlaps):
-    case = next(case for case in recorded.cases(name) if case["kernel"] == kernel)
-    program = recorded.run(name, case).program
+@pytest.mark.parametrize(("kernel", "overlaps"), [("rows_by_warp", True), ("ragged_sums", False)])
+def test_a_ptx_loop_overlaps_its_loads_unless_it_says_nounroll(kernel, overlaps):
+    case = next(case for case in recorded.cases("development") if case["kernel"] == kernel)
+    program = recorded.run("development", case).program
     assert any(each.overlaps for each in program.instructions) == overlaps
 
 

@@ -1,0 +1,205 @@
+// Copies.
+#include "common.cuh"
+
+KERNEL fill(float* y) { y[GLOBAL_ID] = 1.0f; }
+
+KERNEL copy_bytes(const unsigned char* x, unsigned char* y) { y[GLOBAL_ID] = x[GLOBAL_ID]; }
+
+KERNEL copy_vec2(const float2* x, float2* y) { y[GLOBAL_ID] = x[GLOBAL_ID]; }
+
+KERNEL copy_shifted(const float* x, float* y, int from, int to) {
+    y[GLOBAL_ID + to] = x[GLOBAL_ID + from];
+}
+
+KERNEL copy_unrolled(const float* __restrict__ x, float* __restrict__ y) {
+    int i = blockIdx.x * blockDim.x * 8 + threadIdx.x;
+#pragma unroll
+    for (int k = 0; k < 8; k++) y[i + k * blockDim.x] = x[i + k * blockDim.x];
+}
+
+KERNEL copy_chunks(const float* x, float* y) {
+    int i = GLOBAL_ID * 8;
+#pragma unroll
+    for (int k = 0; k < 8; k++) y[i + k] = x[i + k];
+}
+
+KERNEL saxpy(const float* x, float* y, int n) {
+    for (int i = GLOBAL_ID; i < n; i += gridDim.x * blockDim.x) y[i] += 2.0f * x[i];
+}
+
+KERNEL split_fields(const float* __restrict__ x, float* __restrict__ y, int n) {
+    int i = GLOBAL_ID;
+    for (int k = 0; k < 3; k++) y[k * n + i] = x[3 * i + k];
+}
+
+KERNEL transpose_by_reads(const float* x, float* y, int n) {
+    int col = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    y[row * n + col] = x[col * n + row];
+}
+
+KERNEL reverse(const float* x, float* y, int n) {
+    int i = GLOBAL_ID;
+    if (i < n) y[n - 1 - i] = x[i];
+}
+
+KERNEL copy_pitched(const short* x, short* y, int width, int pitch) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x, r = blockIdx.y * blockDim.y + threadIdx.y;
+    if (c < width) y[r * width + c] = x[r * pitch + c];
+}
+
+KERNEL join_fields(const float* a, const float* b, float* y) {
+    int i = GLOBAL_ID;
+    y[2 * i] = a[i];
+    y[2 * i + 1] = b[i];
+}
+
+KERNEL cast_to_half(const float2* __restrict__ in, __half2* __restrict__ out, int pairs) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= pairs) return;
+    out[i] = __float22half2_rn(in[i]);
+}
+
+KERNEL triad_double(double* a, const double* b, const double* c, float scalar, int n) {
+    size_t stride = (size_t)gridDim.x * blockDim.x;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride)
+        a[i] = b[i] + scalar * c[i];
+}
+
+KERNEL nchw_to_nhwc(const float* __restrict__ in, float* __restrict__ out, int channels, int pixels,
+                    int total) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < total) {
+        int c = i % channels, p = i / channels % pixels, n = i / channels / pixels;
+        out[i] = in[(n * channels + c) * pixels + p];
+    }
+}
+
+KERNEL transpose_half64(const __half* __restrict__ in, __half* __restrict__ out, int rows,
+                        int cols) {
+    __shared__ __half tile[64][66];
+    int x = blockIdx.x * 64 + threadIdx.x, y = blockIdx.y * 64 + threadIdx.y;
+#pragma unroll
+    for (int j = 0; j < 64; j += 8)
+        if (x < cols && y + j < rows) tile[threadIdx.y + j][threadIdx.x] = in[(y + j) * cols + x];
+    __syncthreads();
+    x = blockIdx.y * 64 + threadIdx.x;
+    y = blockIdx.x * 64 + threadIdx.y;
+#pragma unroll
+    for (int j = 0; j < 64; j += 8)
+        if (x < rows && y + j < cols) out[(y + j) * rows + x] = tile[threadIdx.x][threadIdx.y + j];
+}
+
+KERNEL memcpy_four_vectors(uint4* __restrict__ dst, const uint4* __restrict__ src, int n) {
+    size_t base = (size_t)blockIdx.x * blockDim.x * 4 + threadIdx.x;
+    uint4 held[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j)
+        if (base + j * blockDim.x < n) held[j] = src[base + j * blockDim.x];
+#pragma unroll
+    for (int j = 0; j < 4; ++j)
+        if (base + j * blockDim.x < n) dst[base + j * blockDim.x] = held[j];
+}
+
+KERNEL rgb_to_planes(const uint8_t* rgb, float* planes, int w, int h, float scale) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= w || y >= h) return;
+    for (int c = 0; c < 3; ++c) planes[(c * h + y) * w + x] = rgb[(y * w + x) * 3 + c] * scale;
+}
+
+KERNEL concat_rows(const float* __restrict__ a, const float* __restrict__ b,
+                   float* __restrict__ out, int left, int right) {
+    size_t row = blockIdx.x;
+    for (int c = threadIdx.x; c < left + right; c += blockDim.x)
+        out[row * (left + right) + c] = c < left ? a[row * left + c] : b[row * right + c - left];
+}
+
+KERNEL transpose_doubles(const double* in, double* out, int rows, int cols) {
+    __shared__ double tile[16][17];
+    int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;
+    if (x < cols && y < rows) tile[threadIdx.y][threadIdx.x] = in[y * cols + x];
+    __syncthreads();
+    x = blockIdx.y * 16 + threadIdx.x;
+    y = blockIdx.x * 16 + threadIdx.y;
+    if (x < rows && y < cols) out[y * rows + x] = tile[threadIdx.x][threadIdx.y];
+}
+
+KERNEL pad_reflect(const float* __restrict__ in, float* __restrict__ out, int n, int pad) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    int side = n + 2 * pad;
+    if (x >= side || y >= side) return;
+    int sx = abs(x - pad), sy = abs(y - pad);
+    if (sx >= n) sx = 2 * n - 2 - sx;
+    if (sy >= n) sy = 2 * n - 2 - sy;
+    out[y * side + x] = in[sy * n + sx];
+}
+
+KERNEL quantize_int8(const float4* __restrict__ in, char4* __restrict__ out, float scale, int n) {
+    auto narrow = [=](float v) { return max(-127, min(127, __float2int_rn(v * scale))); };
+    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        float4 v = in[i];
+        out[i] = make_char4(narrow(v.x), narrow(v.y), narrow(v.z), narrow(v.w));
+    }
+}
+
+KERNEL xyz_to_columns(const float* xyz, float* x, float* y, float* z) {
+    __shared__ float staged[3 * 192];
+    int t = threadIdx.x, base = blockIdx.x * 192;
+#pragma unroll
+    for (int j = 0; j < 3; ++j) staged[j * 192 + t] = xyz[3 * base + j * 192 + t];
+    __syncthreads();
+    x[base + t] = staged[3 * t];
+    y[base + t] = staged[3 * t + 1];
+    z[base + t] = staged[3 * t + 2];
+}
+
+KERNEL split_heads(const __half2* __restrict__ in, __half2* __restrict__ out, int tokens,
+                   int heads) {
+    int token = blockIdx.x, batch = blockIdx.y;
+    for (int h = threadIdx.y; h < heads; h += blockDim.y)
+        out[((size_t)(batch * heads + h) * tokens + token) * 32 + threadIdx.x] =
+            in[((size_t)(batch * tokens + token) * heads + h) * 32 + threadIdx.x];
+}
+
+KERNEL byteswap_words(const uint2* __restrict__ in, uint2* __restrict__ out, int n) {
+    size_t stride = (size_t)gridDim.x * blockDim.x;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride) {
+        uint2 v = in[i];
+        out[i] = make_uint2(__byte_perm(v.y, 0, 0x0123), __byte_perm(v.x, 0, 0x0123));
+    }
+}
+
+KERNEL upsample_nearest(const float* in, float* out, int width, int height) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    float v = in[(blockIdx.z * height + y) * width + x];
+    float* dst = out + ((blockIdx.z * height + y) * 2) * (2 * width) + 2 * x;
+    dst[0] = v;
+    dst[1] = v;
+    dst[2 * width] = v;
+    dst[2 * width + 1] = v;
+}
+
+KERNEL unpack_int4(const uint32_t* __restrict__ packed, const float* __restrict__ scales,
+                   uint4* __restrict__ out, int words) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= words) return;
+    uint32_t w = packed[i];
+    float scale = scales[i / 16];
+    uint4 result;
+    half2* h = reinterpret_cast<half2*>(&result);
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+        int lo = (w >> (8 * j)) & 15, hi = (w >> (8 * j + 4)) & 15;
+        h[j] = __floats2half2_rn((lo - 8) * scale, (hi - 8) * scale);
+    }
+    out[i] = result;
+}
+
+KERNEL copy_lower_triangle(const double* a, int lda, double* b, int ldb, int n) {
+    int row = blockIdx.x * 64 + threadIdx.x;
+    int first = blockIdx.y * 32;
+    if (row >= n || row < first) return;
+    for (int col = first; col < first + 32 && col <= row; ++col)
+        b[row + (size_t)col * ldb] = a[row + (size_t)col * lda];
+}

@@ -1,0 +1,278 @@
+// Divergent loops.
+#include "common.cuh"
+
+KERNEL collatz(int* y) {
+    unsigned v = GLOBAL_ID % 65536 + 1, steps = 0;
+    while (v != 1) v = v & 1 ? 3 * v + 1 : v / 2, steps++;
+    y[GLOBAL_ID] = steps;
+}
+
+KERNEL uneven_loop(const int* x, float* y) {
+    float v = 1;
+    int trips = x[GLOBAL_ID];
+#pragma unroll 1
+    for (int k = 0; k < trips; k++) v = v * 0.5f + 1;
+    y[GLOBAL_ID] = v;
+}
+
+KERNEL two_paths(const int* x, float* y, int trips) {
+    float v = 1;
+    int bits = x[GLOBAL_ID];
+#pragma unroll 1
+    for (int k = 0; k < trips; k++) {
+        if (bits >> (k & 7) & 1) {
+#pragma unroll
+            for (int j = 0; j < 12; j++) v = v * 0.5f + 1;
+        } else {
+#pragma unroll
+            for (int j = 0; j < 12; j++) v = v * v * 0.125f;
+        }
+    }
+    y[GLOBAL_ID] = v;
+}
+
+KERNEL mandelbrot(int* y, int n) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x, r = blockIdx.y * blockDim.y + threadIdx.y, k = 0;
+    float p = 3.0f * c / n - 2, q = 3.0f * r / n - 1.5f, u = 0, v = 0;
+    for (; k < 128 && u * u + v * v < 4; k++) {
+        float w = u * u - v * v + p;
+        v = 2 * u * v + q, u = w;
+    }
+    y[r * n + c] = k;
+}
+
+KERNEL binary_search(const int* keys, const int* sorted, int* y, int n) {
+    int key = keys[GLOBAL_ID], low = 0, high = n;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (sorted[middle] < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    y[GLOBAL_ID] = low;
+}
+
+KERNEL euclid(const unsigned* x, unsigned* y) {
+    unsigned a = x[GLOBAL_ID] + 1, b = GLOBAL_ID + 1;
+    while (b) {
+        unsigned rest = a % b;
+        a = b, b = rest;
+    }
+    y[GLOBAL_ID] = a;
+}
+
+KERNEL ragged_sums(const int* lengths, const float* x, float* y, int n) {
+    float sum = 0;
+    int length = lengths[GLOBAL_ID];
+#pragma unroll 1
+    for (int k = 0; k < length; k++) sum += x[k * n + GLOBAL_ID];
+    y[GLOBAL_ID] = sum;
+}
+
+KERNEL trial_division(const unsigned* numbers, uint8_t* prime, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    unsigned v = numbers[i] | 1;
+    bool found = v > 1;
+    for (unsigned d = 3; d * d <= v; d += 2)
+        if (v % d == 0) {
+            found = false;
+            break;
+        }
+    prime[i] = found;
+}
+
+KERNEL newton_cube_root(const int* in, float* out, int n, float tolerance) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float a = in[i] + 1.0f, x = a, step;
+    int trips = 0;
+    do {
+        step = (x - a / (x * x)) * (1.0f / 3.0f);
+        x -= step;
+    } while (fabsf(step) > tolerance * x && ++trips < 64);
+    out[i] = x;
+}
+
+KERNEL poisson_knuth(const int* __restrict__ rates, int* __restrict__ counts, int n) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        unsigned state = i * 2654435761u + 12345u;
+        float limit = __expf(-(float)rates[i]), p = 1.0f;
+        int k = 0;
+        do {
+            state ^= state << 13, state ^= state >> 17, state ^= state << 5;
+            p *= (state >> 8) * (1.0f / 16777216.0f);
+            ++k;
+        } while (p > limit);
+        counts[i] = k - 1;
+    }
+}
+
+KERNEL linear_probe(const int* __restrict__ table, const int* __restrict__ keys,
+                    int* __restrict__ slots, int mask, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int key = keys[i];
+    unsigned slot = (key * 2654435761u >> 7) & mask;
+    for (int probes = 0; probes < 64; ++probes) {
+        int stored = table[slot];
+        if (stored == key || stored == 0) break;
+        slot = (slot + 1) & mask;
+    }
+    slots[i] = slot;
+}
+
+KERNEL tree_inference(const int* __restrict__ feature, const float* __restrict__ threshold,
+                      const float* __restrict__ x, float* __restrict__ score, int trees, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float total = 0.0f;
+    for (int t = 0; t < trees; ++t) {
+        int node = 1, f;
+        while (node < 512 && (f = feature[t * 1024 + node]) < 16)
+            node = 2 * node + (x[i * 16 + f] > threshold[t * 1024 + node]);
+        total += threshold[t * 1024 + node];
+    }
+    score[i] = total;
+}
+
+KERNEL march_spheres(float* depth, int w, int h, int limit) {
+    int px = blockIdx.x * blockDim.x + threadIdx.x, py = blockIdx.y * blockDim.y + threadIdx.y;
+    if (px >= w || py >= h) return;
+    float dx = (2.0f * px - w) / h, dy = (2.0f * py - h) / h;
+    float dz = rsqrtf(dx * dx + dy * dy + 1.0f), t = 0.0f;
+    dx *= dz, dy *= dz;
+    for (int step = 0; step < limit && t < 20.0f; ++step) {
+        float x = t * dx, y = t * dy, z = t * dz;
+        x -= floorf(x) + 0.5f, y -= floorf(y) + 0.5f, z -= floorf(z) + 0.5f;
+        float distance = sqrtf(x * x + y * y + z * z) - 0.3f;
+        if (distance < 1e-3f) break;
+        t += distance;
+    }
+    depth[py * w + px] = t;
+}
+
+KERNEL insertion_sort_rows(const int* __restrict__ in, int* __restrict__ out, int n) {
+    __shared__ int s[16][64];
+    int t = threadIdx.x, i = blockIdx.x * 64 + t;
+    for (int k = 0; k < 16; ++k) {
+        int key = in[k * n + i], j = k;
+        for (; j > 0 && s[j - 1][t] > key; --j) s[j][t] = s[j - 1][t];
+        s[j][t] = key;
+    }
+    for (int k = 0; k < 16; ++k) out[k * n + i] = s[k][t];
+}
+
+KERNEL string_hashes(const uint8_t* text, unsigned* hashes, int pitch, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    const uint8_t* s = text + (size_t)i * pitch;
+    unsigned h = 2166136261u;
+    for (int k = 0; k < pitch && s[k] != 0; ++k) h = (h ^ s[k]) * 16777619u;
+    hashes[i] = h;
+}
+
+KERNEL solve_kepler(const int* __restrict__ orbits, float* __restrict__ anomaly, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float e = (orbits[i] & 1023) * (0.95f / 1024), mean = (orbits[i] >> 10) * (6.2831f / 1024);
+    float E = e < 0.8f ? mean : 3.14159f;
+    for (int trip = 0; trip < 20; ++trip) {
+        float error = E - e * __sinf(E) - mean;
+        if (fabsf(error) < 1e-4f) break;
+        E -= error / (1.0f - e * __cosf(E));
+    }
+    anomaly[i] = E;
+}
+
+KERNEL follow_chains(const int* __restrict__ next, const float* __restrict__ weight,
+                     float* __restrict__ total, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float sum = 0.0f;
+    for (int node = i, hops = 0; node < n && hops < 32; node = next[node], ++hops)
+        sum += weight[node];
+    total[i] = sum;
+}
+
+KERNEL cutoff_forces(const int4* __restrict__ cells, float* __restrict__ force, int neighbours,
+                     int n, float cutoff2) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int4 me = cells[i];
+    float f = 0.0f;
+    for (int j = i + 1; j <= min(i + neighbours, n - 1); ++j) {
+        int4 other = cells[j];
+        float dx = me.x - other.x, dy = me.y - other.y, dz = me.z - other.z;
+        float r2 = dx * dx + dy * dy + dz * dz;
+        if (r2 >= cutoff2 || r2 == 0.0f) continue;
+        float s2 = 1.0f / r2, s6 = s2 * s2 * s2;
+        f += 24.0f * s2 * s6 * (2.0f * s6 - 1.0f) * dx;
+    }
+    force[i] = f;
+}
+
+KERNEL longest_match(const uint8_t* __restrict__ text, int* __restrict__ best, int window, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int longest = 0;
+    for (int back = 1; back <= min(window, i); ++back) {
+        int length = 0;
+        while (i + length < n && length < 16 && text[i + length] == text[i + length - back])
+            ++length;
+        longest = max(longest, length);
+    }
+    best[i] = longest;
+}
+
+KERNEL photon_transport(const uint32_t* seeds, float* depth, int n, float albedo, float thickness) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    uint32_t state = seeds[i] * 747796405u + 2891336453u;
+    auto uniform = [&]() {
+        state ^= state << 13;
+        state ^= state >> 17;
+        state ^= state << 5;
+        return ((state >> 8) + 1) * (1.0f / 16777216.0f);
+    };
+    float z = 0.0f, mu = 1.0f;
+    while (true) {
+        z -= mu * __logf(uniform());
+        if (z < 0.0f || z > thickness) break;
+        if (uniform() > albedo) break;
+        mu = 2.0f * uniform() - 1.0f;
+    }
+    depth[i] = z;
+}
+
+KERNEL encode_varints(const uint32_t* __restrict__ values, unsigned char* __restrict__ bytes,
+                      int* sizes, int groups, int per_group) {
+    int g = blockIdx.x * blockDim.x + threadIdx.x;
+    if (g >= groups) return;
+    unsigned char* dst = bytes + (size_t)g * per_group * 5;
+    int size = 0;
+    for (int j = 0; j < per_group; ++j) {
+        uint32_t v = values[j * groups + g];
+        while (v >= 0x80) {
+            dst[size++] = v | 0x80;
+            v >>= 7;
+        }
+        dst[size++] = v;
+    }
+    sizes[g] = size;
+}
+
+KERNEL gamma_series(const int* points, double* out, int n, float shape) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        double x = 0.01 * points[i], a = shape, term = 1.0 / a, sum = term;
+        for (int k = 0; k < 200; ++k) {
+            a += 1.0;
+            term *= x / a;
+            sum += term;
+            if (fabs(term) < fabs(sum) * 1e-12) break;
+        }
+        out[i] = sum;
+    }
+}

@@ -1,0 +1,186 @@
+// Histograms.
+#include "common.cuh"
+
+KERNEL histogram_global(const int* x, int* y) { atomicAdd(y + x[GLOBAL_ID], 1); }
+
+KERNEL histogram_shared(const int* x, int* y, int n) {
+    __shared__ int s[256];
+    s[threadIdx.x] = 0;
+    __syncthreads();
+#pragma unroll 1
+    for (int i = GLOBAL_ID; i < n; i += gridDim.x * blockDim.x) atomicAdd(s + x[i], 1);
+    __syncthreads();
+    atomicAdd(y + threadIdx.x, s[threadIdx.x]);
+}
+
+KERNEL histogram_weighted(const int* x, float* y, int n) {
+    __shared__ float s[256];
+    s[threadIdx.x] = 0;
+    __syncthreads();
+#pragma unroll 1
+    for (int i = GLOBAL_ID; i < n; i += gridDim.x * blockDim.x) atomicAdd(s + x[i], 0.5f);
+    __syncthreads();
+    atomicAdd(y + threadIdx.x, s[threadIdx.x]);
+}
+
+KERNEL histogram_bytes(const unsigned* x, unsigned* y, int n) {
+    __shared__ unsigned s[4][64];
+    s[threadIdx.x / 64][threadIdx.x % 64] = 0;
+    __syncthreads();
+    for (int i = GLOBAL_ID; i < n; i += gridDim.x * blockDim.x) {
+        unsigned word = x[i];
+        for (int k = 0; k < 4; k++) atomicAdd(&s[threadIdx.x / 64][word >> 6 * k & 63], 1);
+    }
+    __syncthreads();
+    int t = threadIdx.x;
+    if (t < 64) atomicAdd(y + t, s[0][t] + s[1][t] + s[2][t] + s[3][t]);
+}
+
+KERNEL histogram_of_values(const float* x, unsigned* y, int spread) {
+    atomicAdd(y + ((int)x[GLOBAL_ID] + 8) * spread, 1);
+}
+
+KERNEL histogram_per_warp(const int* __restrict__ keys, unsigned* __restrict__ bins, int n) {
+    __shared__ unsigned local[8][128];
+    for (int i = threadIdx.x; i < 8 * 128; i += blockDim.x) local[i / 128][i % 128] = 0;
+    __syncthreads();
+    unsigned* mine = local[threadIdx.x / 32];
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+        atomicAdd(&mine[keys[i]], 1u);
+    __syncthreads();
+    if (threadIdx.x < 128) {
+        unsigned total = 0;
+        for (int w = 0; w < 8; ++w) total += local[w][threadIdx.x];
+        atomicAdd(&bins[threadIdx.x], total);
+    }
+}
+
+KERNEL histogram_joint(const int2* __restrict__ pairs, int* bins, int side, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        int2 p = pairs[i];
+        atomicAdd(bins + p.y * side + p.x, 1);
+    }
+}
+
+KERNEL histogram_log2(const unsigned* sizes, unsigned* bins, int n) {
+    __shared__ unsigned local[33];
+    if (threadIdx.x < 33) local[threadIdx.x] = 0;
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+        atomicAdd(&local[32 - __clz(sizes[i])], 1u);
+    __syncthreads();
+    if (threadIdx.x < 33 && local[threadIdx.x]) atomicAdd(&bins[threadIdx.x], local[threadIdx.x]);
+}
+
+KERNEL histogram_rgba(const uchar4* __restrict__ pixels, unsigned* __restrict__ bins, int n) {
+    __shared__ unsigned local[768];
+    for (int i = threadIdx.x; i < 768; i += blockDim.x) local[i] = 0;
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        uchar4 p = pixels[i];
+        atomicAdd(&local[p.x], 1u);
+        atomicAdd(&local[256 + p.y], 1u);
+        atomicAdd(&local[512 + p.z], 1u);
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < 768; i += blockDim.x) atomicAdd(&bins[i], local[i]);
+}
+
+KERNEL histogram_matched(const int* __restrict__ labels, int* counts, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    unsigned active = __ballot_sync(ALL, i < n);
+    if (i >= n) return;
+    int label = labels[i];
+    unsigned peers = __match_any_sync(active, label);
+    if ((threadIdx.x & 31) == __ffs(peers) - 1) atomicAdd(&counts[label], __popc(peers));
+}
+
+KERNEL histogram_cubed(const int* samples, unsigned long long* bins, int count, int n,
+                       float scale) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        float u = samples[i] * scale;
+        atomicAdd(&bins[min((int)(u * u * u * count), count - 1)], 1ull);
+    }
+}
+
+KERNEL count_digits_of_keys(const uint4* __restrict__ keys, unsigned* __restrict__ counts,
+                            int shift, int each) {
+    __shared__ unsigned local[256];
+    local[threadIdx.x] = 0;
+    __syncthreads();
+    for (int j = 0; j < each; ++j) {
+        uint4 k = keys[(blockIdx.x * each + j) * 256 + threadIdx.x];
+        atomicAdd(&local[k.x >> shift & 255], 1u);
+        atomicAdd(&local[k.y >> shift & 255], 1u);
+        atomicAdd(&local[k.z >> shift & 255], 1u);
+        atomicAdd(&local[k.w >> shift & 255], 1u);
+    }
+    __syncthreads();
+    counts[threadIdx.x * gridDim.x + blockIdx.x] = local[threadIdx.x];
+}
+
+KERNEL gradient_bins(const uint8_t* __restrict__ bin, const float2* __restrict__ gradient,
+                     float* sums, int n) {
+    __shared__ float local[128];
+    if (threadIdx.x < 128) local[threadIdx.x] = 0.0f;
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        int b = bin[(size_t)blockIdx.y * n + i];
+        float2 g = gradient[i];
+        atomicAdd(&local[2 * b], g.x);
+        atomicAdd(&local[2 * b + 1], g.y);
+    }
+    __syncthreads();
+    if (threadIdx.x < 128) atomicAdd(&sums[blockIdx.y * 128 + threadIdx.x], local[threadIdx.x]);
+}
+
+KERNEL histogram_of_gaps(const int* __restrict__ times, unsigned* bins, int width, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i + 1 >= n) return;
+    atomicAdd(&bins[abs(times[i + 1] - times[i]) / width], 1u);
+}
+
+KERNEL tile_histograms(const unsigned char* __restrict__ image, int* __restrict__ hist, int width,
+                       int tile, int clip) {
+    __shared__ int bins[256];
+    int t = threadIdx.y * blockDim.x + threadIdx.x;
+    bins[t] = 0;
+    __syncthreads();
+    for (int y = threadIdx.y; y < tile; y += blockDim.y) {
+        const unsigned char* row = image + (blockIdx.y * tile + y) * width + blockIdx.x * tile;
+        for (int x = threadIdx.x; x < tile; x += blockDim.x) atomicAdd(&bins[row[x]], 1);
+    }
+    __syncthreads();
+    hist[(blockIdx.y * gridDim.x + blockIdx.x) * 256 + t] = min(bins[t], clip);
+}
+
+KERNEL hough_votes(const int2* points, int* votes, int n, int angles, int radii) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int2 p = points[i];
+    float step = 3.14159265f / angles;
+    for (int a = 0; a < angles; ++a) {
+        float s, c;
+        __sincosf(a * step, &s, &c);
+        int r = __float2int_rn(p.x * c + p.y * s) + radii / 2;
+        atomicAdd(&votes[a * radii + r], 1);
+    }
+}
+
+KERNEL split_statistics(const unsigned char* __restrict__ bin_of,
+                        const float2* __restrict__ gradients, float* hist, int rows) {
+    __shared__ float sums[2 * 256];
+    for (int b = threadIdx.x; b < 512; b += blockDim.x) sums[b] = 0.0f;
+    __syncthreads();
+    const unsigned char* feature = bin_of + (size_t)blockIdx.y * rows;
+    for (int r = blockIdx.x * blockDim.x + threadIdx.x; r < rows; r += gridDim.x * blockDim.x) {
+        int b = feature[r];
+        float2 g = gradients[r];
+        atomicAdd(&sums[2 * b], g.x);
+        atomicAdd(&sums[2 * b + 1], g.y);
+    }
+    __syncthreads();
+    for (int b = threadIdx.x; b < 512; b += blockDim.x)
+        atomicAdd(&hist[blockIdx.y * 512 + b], sums[b]);
+}

@@ -1,0 +1,347 @@
+// Tiled matrix products.
+#include "common.cuh"
+
+KERNEL matmul_naive(const float* a, const float* b, float* y, int n) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x, r = blockIdx.y * blockDim.y + threadIdx.y;
+    float sum = 0;
+    for (int k = 0; k < n; k++) sum += a[r * n + k] * b[k * n + c];
+    y[r * n + c] = sum;
+}
+
+template <int T>
+__device__ void matmul_tiled(const float* a, const float* b, float* y, int n) {
+    __shared__ float p[T][T], q[T][T];
+    int tx = threadIdx.x, ty = threadIdx.y, c = blockIdx.x * T + tx, r = blockIdx.y * T + ty;
+    float sum = 0;
+    for (int first = 0; first < n; first += T) {
+        p[ty][tx] = a[r * n + first + tx];
+        q[ty][tx] = b[(first + ty) * n + c];
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < T; k++) sum += p[ty][k] * q[k][tx];
+        __syncthreads();
+    }
+    y[r * n + c] = sum;
+}
+
+KERNEL matmul16(const float* a, const float* b, float* y, int n) { matmul_tiled<16>(a, b, y, n); }
+
+KERNEL matmul32(const float* a, const float* b, float* y, int n) { matmul_tiled<32>(a, b, y, n); }
+
+KERNEL matmul_blocked(const float* a, const float* b, float* y, int n) {
+    __shared__ float p[32][17], q[16][32];
+    int tx = threadIdx.x, ty = threadIdx.y, c = blockIdx.x * 32 + tx, r = blockIdx.y * 32 + ty;
+    float sum[2][2] = {};
+    for (int first = 0; first < n; first += 16) {
+        for (int j = 0; j < 32; j += 16) {
+            p[ty + j][tx] = a[(r + j) * n + first + tx];
+            q[ty][tx + j] = b[(first + ty) * n + c + j];
+        }
+        __syncthreads();
+        for (int k = 0; k < 16; k++)
+            for (int i = 0; i < 2; i++)
+                for (int j = 0; j < 2; j++) sum[i][j] += p[ty + 16 * i][k] * q[k][tx + 16 * j];
+        __syncthreads();
+    }
+    for (int i = 0; i < 2; i++)
+        for (int j = 0; j < 2; j++) y[(r + 16 * i) * n + c + 16 * j] = sum[i][j];
+}
+
+KERNEL sgemm_4x4(const float* __restrict__ A, const float* __restrict__ B, float* __restrict__ C,
+                 int N, int K) {
+    __shared__ float As[16][65], Bs[16][64];
+    int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
+    int row0 = blockIdx.y * 64, col0 = blockIdx.x * 64;
+    float acc[4][4] = {};
+    for (int k0 = 0; k0 < K; k0 += 16) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            int i = threadIdx.x + j * 256;
+            As[i % 16][i / 16] = A[(row0 + i / 16) * K + k0 + i % 16];
+            Bs[i / 64][i % 64] = B[(k0 + i / 64) * N + col0 + i % 64];
+        }
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 16; ++k) {
+            float a[4], b[4];
+            for (int i = 0; i < 4; ++i) a[i] = As[k][ty * 4 + i], b[i] = Bs[k][tx * 4 + i];
+            for (int i = 0; i < 4; ++i)
+                for (int j = 0; j < 4; ++j) acc[i][j] += a[i] * b[j];
+        }
+        __syncthreads();
+    }
+    for (int i = 0; i < 4; ++i)
+        for (int j = 0; j < 4; ++j) C[(row0 + ty * 4 + i) * N + col0 + tx * 4 + j] = acc[i][j];
+}
+
+KERNEL dgemm_guarded(const double* A, const double* B, double* C, int M, int N, int K) {
+    __shared__ double As[16][16], Bs[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    double sum = 0.0;
+    for (int t = 0; t < (K + 15) / 16; ++t) {
+        As[ty][tx] = row < M && t * 16 + tx < K ? A[row * K + t * 16 + tx] : 0.0;
+        Bs[ty][tx] = col < N && t * 16 + ty < K ? B[(t * 16 + ty) * N + col] : 0.0;
+        __syncthreads();
+        for (int k = 0; k < 16; ++k) sum += As[ty][k] * Bs[k][tx];
+        __syncthreads();
+    }
+    if (row < M && col < N) C[row * N + col] = sum;
+}
+
+KERNEL linear_half_weights(const __half* __restrict__ X, const __half* __restrict__ W,
+                           float* __restrict__ Y, int N, int K) {
+    __shared__ float Xs[32][33], Ws[32][33];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    float acc[4] = {};
+    for (int k0 = 0; k0 < K; k0 += 32) {
+        for (int j = 0; j < 32; j += 8) {
+            Xs[ty + j][tx] = __half2float(X[(blockIdx.y * 32 + ty + j) * K + k0 + tx]);
+            Ws[ty + j][tx] = __half2float(W[(blockIdx.x * 32 + ty + j) * K + k0 + tx]);
+        }
+        __syncthreads();
+#pragma unroll 8
+        for (int k = 0; k < 32; ++k)
+            for (int j = 0; j < 4; ++j) acc[j] = fmaf(Xs[ty + 8 * j][k], Ws[tx][k], acc[j]);
+        __syncthreads();
+    }
+    for (int j = 0; j < 4; ++j)
+        Y[(blockIdx.y * 32 + ty + 8 * j) * N + blockIdx.x * 32 + tx] = acc[j];
+}
+
+KERNEL batched_8x8(const float* __restrict__ A, const float* __restrict__ B,
+                   float* __restrict__ C) {
+    __shared__ float a[4][8][8], b[4][8][8];
+    int x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
+    size_t at = ((size_t)blockIdx.x * 4 + z) * 64 + y * 8 + x;
+    a[z][y][x] = A[at];
+    b[z][y][x] = B[at];
+    __syncthreads();
+    float sum = 0.0f;
+#pragma unroll
+    for (int k = 0; k < 8; ++k) sum += a[z][y][k] * b[z][k][x];
+    C[at] = sum;
+}
+
+KERNEL __launch_bounds__(256)
+    sgemm_8x8_vectors(const float* __restrict__ A, const float* __restrict__ B,
+                      float* __restrict__ C, int N, int K) {
+    __shared__ __align__(16) float As[8][128], Bs[8][128];
+    int t = threadIdx.x, tx = t % 16, ty = t / 16;
+    A += (blockIdx.y * 128 + t / 2) * K + t % 2 * 4;
+    B += t / 32 * N + blockIdx.x * 128 + t % 32 * 4;
+    float acc[8][8] = {};
+    for (int k0 = 0; k0 < K; k0 += 8, A += 8, B += 8 * N) {
+        float4 v = *(const float4*)A;
+        As[t % 2 * 4][t / 2] = v.x, As[t % 2 * 4 + 1][t / 2] = v.y;
+        As[t % 2 * 4 + 2][t / 2] = v.z, As[t % 2 * 4 + 3][t / 2] = v.w;
+        *(float4*)&Bs[t / 32][t % 32 * 4] = *(const float4*)B;
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 8; ++k) {
+            float a[8], b[8];
+            for (int i = 0; i < 8; ++i) a[i] = As[k][ty * 8 + i], b[i] = Bs[k][tx * 8 + i];
+            for (int i = 0; i < 8; ++i)
+                for (int j = 0; j < 8; ++j) acc[i][j] += a[i] * b[j];
+        }
+        __syncthreads();
+    }
+    C += (blockIdx.y * 128 + ty * 8) * N + blockIdx.x * 128 + tx * 8;
+    for (int i = 0; i < 8; ++i)
+        for (int j = 0; j < 8; j += 4)
+            *(float4*)&C[i * N + j] =
+                make_float4(acc[i][j], acc[i][j + 1], acc[i][j + 2], acc[i][j + 3]);
+}
+
+KERNEL sgemm_column_of_8(const float* A, const float* B, float* C, int N, int K, float alpha,
+                         float beta) {
+    __shared__ float As[64 * 8], Bs[8 * 64];
+    int col = threadIdx.x % 64, row = threadIdx.x / 64;
+    A += blockIdx.y * 64 * K;
+    B += blockIdx.x * 64;
+    C += blockIdx.y * 64 * N + blockIdx.x * 64;
+    float acc[8] = {};
+    for (int k0 = 0; k0 < K; k0 += 8) {
+        As[threadIdx.x] = A[threadIdx.x / 8 * K + k0 + threadIdx.x % 8];
+        Bs[threadIdx.x] = B[(k0 + row) * N + col];
+        __syncthreads();
+        for (int k = 0; k < 8; ++k) {
+            float b = Bs[k * 64 + col];
+            for (int i = 0; i < 8; ++i) acc[i] += As[(row * 8 + i) * 8 + k] * b;
+        }
+        __syncthreads();
+    }
+    for (int i = 0; i < 8; ++i)
+        C[(row * 8 + i) * N + col] = alpha * acc[i] + beta * C[(row * 8 + i) * N + col];
+}
+
+KERNEL igemm_dp4a(const int* __restrict__ A, const int* __restrict__ Bt, int* __restrict__ C, int N,
+                  int words) {
+    __shared__ int As[32][17], Bs[32][17];
+    int tx = threadIdx.x, ty = threadIdx.y, acc[2][2] = {};
+    for (int k0 = 0; k0 < words; k0 += 16) {
+        for (int j = 0; j < 32; j += 16) {
+            As[ty + j][tx] = A[(blockIdx.y * 32 + ty + j) * words + k0 + tx];
+            Bs[ty + j][tx] = Bt[(blockIdx.x * 32 + ty + j) * words + k0 + tx];
+        }
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 16; ++k)
+            for (int i = 0; i < 2; ++i)
+                for (int j = 0; j < 2; ++j)
+                    acc[i][j] = __dp4a(As[ty + 16 * i][k], Bs[tx + 16 * j][k], acc[i][j]);
+        __syncthreads();
+    }
+    for (int i = 0; i < 2; ++i)
+        for (int j = 0; j < 2; ++j)
+            C[(blockIdx.y * 32 + ty + 16 * i) * N + blockIdx.x * 32 + tx + 16 * j] = acc[i][j];
+}
+
+KERNEL sgemm_prefetched(const float* __restrict__ A, const float* __restrict__ B,
+                        float* __restrict__ C, int N, int K) {
+    __shared__ __align__(16) float As[2][8][64], Bs[2][8][64];
+    int t = threadIdx.x, tx = t % 16, ty = t / 16;
+    A += t / 16 * N + blockIdx.y * 64 + t % 16 * 4;  // A is stored transposed
+    B += t / 16 * N + blockIdx.x * 64 + t % 16 * 4;
+    float4 p = *(const float4*)A, q = *(const float4*)B;
+    float acc[8][4] = {};
+    for (int k0 = 0, stage = 0; k0 < K; k0 += 8, stage ^= 1) {
+        *(float4*)&As[stage][ty][tx * 4] = p;
+        *(float4*)&Bs[stage][ty][tx * 4] = q;
+        __syncthreads();
+        if (k0 + 8 < K) {
+            p = *(const float4*)(A + (k0 + 8) * N);
+            q = *(const float4*)(B + (k0 + 8) * N);
+        }
+#pragma unroll
+        for (int k = 0; k < 8; ++k)
+            for (int i = 0; i < 8; ++i)
+                for (int j = 0; j < 4; ++j)
+                    acc[i][j] += As[stage][k][ty * 8 + i] * Bs[stage][k][tx * 4 + j];
+    }
+    for (int i = 0; i < 8; ++i)
+        *(float4*)&C[(blockIdx.y * 64 + ty * 8 + i) * N + blockIdx.x * 64 + tx * 4] =
+            make_float4(acc[i][0], acc[i][1], acc[i][2], acc[i][3]);
+}
+
+KERNEL hgemm_pairs(const __half* A, const __half2* B, __half2* C, int pairs, int K) {
+    __shared__ __half As[32][32];
+    __shared__ __half2 Bs[32][32];
+    int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 32 + ty, col = blockIdx.x * 32 + tx;
+    __half2 upper = __float2half2_rn(0.0f), lower = upper;
+    for (int k0 = 0; k0 < K; k0 += 32) {
+        for (int j = 0; j < 32; j += 16) {
+            As[ty + j][tx] = A[(row + j) * K + k0 + tx];
+            Bs[ty + j][tx] = B[(k0 + ty + j) * pairs + col];
+        }
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 32; ++k) {
+            upper = __hfma2(__half2half2(As[ty][k]), Bs[k][tx], upper);
+            lower = __hfma2(__half2half2(As[ty + 16][k]), Bs[k][tx], lower);
+        }
+        __syncthreads();
+    }
+    C[row * pairs + col] = upper;
+    C[(row + 16) * pairs + col] = lower;
+}
+
+KERNEL attention_scores(const float* __restrict__ Q, const float* __restrict__ Kt,
+                        float* __restrict__ S, int tokens, float scale) {
+    __shared__ float q[32][65], k[32][65];
+    int t = threadIdx.y * 16 + threadIdx.x, head = blockIdx.z * tokens;
+    for (int i = t; i < 32 * 64; i += 256) {
+        q[i / 64][i % 64] = Q[(head + blockIdx.y * 32) * 64 + i];
+        k[i / 64][i % 64] = Kt[(head + blockIdx.x * 32) * 64 + i];
+    }
+    __syncthreads();
+    float acc[2][2] = {};
+#pragma unroll 16
+    for (int d = 0; d < 64; ++d)
+        for (int i = 0; i < 2; ++i)
+            for (int j = 0; j < 2; ++j)
+                acc[i][j] += q[threadIdx.y + 16 * i][d] * k[threadIdx.x + 16 * j][d];
+    for (int i = 0; i < 2; ++i)
+        for (int j = 0; j < 2; ++j) {
+            int r = blockIdx.y * 32 + threadIdx.y + 16 * i;
+            int c = blockIdx.x * 32 + threadIdx.x + 16 * j;
+            S[(size_t)(head + r) * tokens + c] = c <= r ? acc[i][j] * scale : -FLT_MAX;
+        }
+}
+
+KERNEL sgemm_split_k(const float* A, const float* B, float* C, int N, int K) {
+    __shared__ float As[32][32], Bs[32][32];
+    int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 32 + ty, col = blockIdx.x * 32 + tx;
+    float sum = 0.0f;
+    for (int k0 = blockIdx.z * 32; k0 < K; k0 += gridDim.z * 32) {
+        As[ty][tx] = A[row * K + k0 + tx];
+        Bs[ty][tx] = B[(k0 + ty) * N + col];
+        __syncthreads();
+        for (int k = 0; k < 32; ++k) sum += As[ty][k] * Bs[k][tx];
+        __syncthreads();
+    }
+    atomicAdd(&C[row * N + col], sum);
+}
+
+KERNEL cgemm_tiles(const float2* a, const float2* b, float2* c, int n, int k) {
+    __shared__ float2 sa[16][16], sb[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    float2 sum = {0.f, 0.f};
+    for (int t = 0; t < k; t += 16) {
+        sa[ty][tx] = a[row * k + t + tx];
+        sb[ty][tx] = b[(t + ty) * n + col];
+        __syncthreads();
+#pragma unroll
+        for (int j = 0; j < 16; ++j) {
+            float2 p = sa[ty][j], q = sb[j][tx];
+            sum.x += p.x * q.x - p.y * q.y;
+            sum.y += p.x * q.y + p.y * q.x;
+        }
+        __syncthreads();
+    }
+    c[row * n + col] = sum;
+}
+
+KERNEL __launch_bounds__(128)
+    dense_bias_relu(const float* __restrict__ x, const float* __restrict__ w,
+                    const float* __restrict__ bias, float* __restrict__ y, int n, int k) {
+    __shared__ float sx[16][32 + 1], sw[16][64];
+    int t = threadIdx.x, tx = t % 16, ty = t / 16;
+    int row0 = blockIdx.y * 32, col0 = blockIdx.x * 64;
+    float acc[4][4] = {};
+    for (int k0 = 0; k0 < k; k0 += 16) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) sx[tx][ty + 8 * i] = x[(row0 + ty + 8 * i) * k + k0 + tx];
+#pragma unroll
+        for (int i = 0; i < 8; ++i)
+            sw[t / 64 + 2 * i][t % 64] = w[(k0 + t / 64 + 2 * i) * n + col0 + t % 64];
+        __syncthreads();
+#pragma unroll
+        for (int p = 0; p < 16; ++p)
+            for (int i = 0; i < 4; ++i)
+                for (int j = 0; j < 4; ++j) acc[i][j] += sx[p][4 * ty + i] * sw[p][tx + 16 * j];
+        __syncthreads();
+    }
+    for (int i = 0; i < 4; ++i) {
+        for (int j = 0; j < 4; ++j) {
+            int col = col0 + tx + 16 * j;
+            y[(row0 + 4 * ty + i) * n + col] = fmaxf(acc[i][j] + bias[col], 0.0f);
+        }
+    }
+}
+
+KERNEL min_plus_product(const int* a, const int* b, int* c, int n, int k) {
+    __shared__ int sa[32][32], sb[32][32];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 32 + ty, col = blockIdx.x * 32 + tx;
+    int best = INT32_MAX;
+    for (int t = 0; t < k / 32; ++t) {
+        sa[ty][tx] = a[row * k + t * 32 + tx];
+        sb[ty][tx] = b[(t * 32 + ty) * n + col];
+        __syncthreads();
+        for (int j = 0; j < 32; ++j) best = min(best, sa[ty][j] + sb[j][tx]);
+        __syncthreads();
+    }
+    c[row * n + col] = best;
+}

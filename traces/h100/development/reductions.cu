@@ -1,0 +1,312 @@
+// Row and column reductions.
+#include "common.cuh"
+
+KERNEL sum_interleaved(const float* x, float* y) {
+    __shared__ float s[256];
+    unsigned t = threadIdx.x;
+    s[t] = x[GLOBAL_ID];
+    __syncthreads();
+    for (unsigned d = 1; d < blockDim.x; d *= 2) {
+        if (t % (2 * d) == 0) s[t] += s[t + d];
+        __syncthreads();
+    }
+    if (t == 0) y[blockIdx.x] = s[0];
+}
+
+KERNEL rows_by_thread(const float* x, float* y, int n) {
+    float sum = 0;
+    for (int k = 0; k < n; k++) sum += x[GLOBAL_ID * n + k];
+    y[GLOBAL_ID] = sum;
+}
+
+KERNEL rows_by_thread_rolled(const float* x, float* y, int n) {
+    float sum = 0;
+#pragma unroll 1
+    for (int k = 0; k < n; k++) sum += x[GLOBAL_ID * n + k];
+    y[GLOBAL_ID] = sum;
+}
+
+KERNEL columns_by_thread(const float* x, float* y, int rows, int n) {
+    float sum = 0;
+    for (int k = 0; k < rows; k++) sum += x[k * n + GLOBAL_ID];
+    y[GLOBAL_ID] = sum;
+}
+
+KERNEL rows_by_warp(const float* x, float* y, int n) {
+    int row = GLOBAL_ID / 32, lane = threadIdx.x % 32;
+    float sum = 0;
+    for (int k = lane; k < n; k += 32) sum += x[row * n + k];
+    for (int d = 16; d > 0; d /= 2) sum += __shfl_xor_sync(ALL, sum, d);
+    if (lane == 0) y[row] = sum;
+}
+
+KERNEL softmax(const float* x, float* y, int n) {
+    int first = GLOBAL_ID / 32 * n, lane = threadIdx.x % 32;
+    float most = -1e30f, sum = 0;
+#pragma unroll 1
+    for (int k = lane; k < n; k += 32) most = fmaxf(most, x[first + k]);
+    for (int d = 16; d > 0; d /= 2) most = fmaxf(most, __shfl_xor_sync(ALL, most, d));
+#pragma unroll 1
+    for (int k = lane; k < n; k += 32) sum += expf(x[first + k] - most);
+    for (int d = 16; d > 0; d /= 2) sum += __shfl_xor_sync(ALL, sum, d);
+#pragma unroll 1
+    for (int k = lane; k < n; k += 32) y[first + k] = expf(x[first + k] - most) / sum;
+}
+
+KERNEL row_max_by_block(const float* x, float* y, int n) {
+    __shared__ float s[128];
+    int t = threadIdx.x;
+    float most = -1e30f;
+    for (int k = t; k < n; k += 128) most = fmaxf(most, x[blockIdx.x * n + k]);
+    s[t] = most;
+    __syncthreads();
+    for (int d = 64; d > 0; d /= 2) {
+        if (t < d) s[t] = fmaxf(s[t], s[t + d]);
+        __syncthreads();
+    }
+    if (t == 0) y[blockIdx.x] = s[0];
+}
+
+KERNEL matrix_vector(const float* a, const float* x, float* y, int n) {
+    int row = GLOBAL_ID / 32, lane = threadIdx.x % 32;
+    float sum = 0;
+#pragma unroll 2
+    for (int k = lane; k < n; k += 32) sum += a[row * n + k] * x[k];
+    for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(ALL, sum, d);
+    if (lane == 0) y[row] = sum;
+}
+
+KERNEL layer_norm_rows(const float* __restrict__ x, const float* __restrict__ gamma,
+                       const float* __restrict__ beta, float* __restrict__ y, int cols, float eps) {
+    x += (size_t)blockIdx.x * cols;
+    y += (size_t)blockIdx.x * cols;
+    float sum = 0.0f, squares = 0.0f;
+    for (int c = threadIdx.x; c < cols; c += blockDim.x) sum += x[c];
+    float mean = block_sum(sum) / cols;
+    for (int c = threadIdx.x; c < cols; c += blockDim.x) squares += (x[c] - mean) * (x[c] - mean);
+    float scale = rsqrtf(block_sum(squares) / cols + eps);
+    for (int c = threadIdx.x; c < cols; c += blockDim.x)
+        y[c] = (x[c] - mean) * scale * gamma[c] + beta[c];
+}
+
+KERNEL argmax_by_warp(const float* __restrict__ x, int* __restrict__ out, int rows, int cols) {
+    int row = blockIdx.x * blockDim.y + threadIdx.y;
+    if (row >= rows) return;
+    float best = -FLT_MAX;
+    int where = 0;
+    for (int c = threadIdx.x; c < cols; c += 32) {
+        float v = x[(size_t)row * cols + c];
+        if (v > best) best = v, where = c;
+    }
+    for (int d = 16; d > 0; d /= 2) {
+        float v = __shfl_down_sync(ALL, best, d);
+        int c = __shfl_down_sync(ALL, where, d);
+        if (v > best || (v == best && c < where)) best = v, where = c;
+    }
+    if (threadIdx.x == 0) out[row] = where;
+}
+
+KERNEL spmv_ell(const int* __restrict__ columns, const float* __restrict__ values,
+                const float* __restrict__ x, float* __restrict__ y, int rows, int width) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    float dot = 0.0f;
+    for (int k = 0; k < width; ++k) dot += values[k * rows + row] * x[columns[k * rows + row]];
+    y[row] = dot;
+}
+
+KERNEL bias_gradient(const float* __restrict__ dy, float* __restrict__ db, int rows, int cols) {
+    __shared__ float part[16][33];
+    int c = blockIdx.x * 32 + threadIdx.x;
+    float sum = 0.0f;
+    for (int r = threadIdx.y; r < rows; r += 16) sum += dy[r * cols + c];
+    part[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.y == 0) {
+#pragma unroll
+        for (int r = 1; r < 16; ++r) sum += part[r][threadIdx.x];
+        db[c] = sum;
+    }
+}
+
+KERNEL softmax_online(const float* __restrict__ x, float* __restrict__ y, int rows, int cols) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    if (row >= rows) return;
+    x += (size_t)row * cols;
+    y += (size_t)row * cols;
+    float top = -FLT_MAX, sum = 0.0f;
+    for (int c = lane; c < cols; c += 32) {
+        float next = fmaxf(top, x[c]);
+        sum = sum * __expf(top - next) + __expf(x[c] - next);
+        top = next;
+    }
+    float all = top;
+    for (int d = 16; d > 0; d >>= 1) all = fmaxf(all, __shfl_xor_sync(ALL, all, d));
+    float inverse = 1.0f / warp_sum(sum * __expf(top - all));
+    for (int c = lane; c < cols; c += 32) y[c] = __expf(x[c] - all) * inverse;
+}
+
+KERNEL rms_norm_half2(const __half2* __restrict__ x, const __half2* __restrict__ weight,
+                      __half2* __restrict__ y, int pairs, float eps) {
+    size_t base = (size_t)blockIdx.x * pairs;
+    float squares = 0.0f;
+    for (int c = threadIdx.x; c < pairs; c += blockDim.x) {
+        float2 v = __half22float2(x[base + c]);
+        squares += v.x * v.x + v.y * v.y;
+    }
+    __half2 scale = __float2half2_rn(rsqrtf(block_sum(squares) / (2 * pairs) + eps));
+    for (int c = threadIdx.x; c < pairs; c += blockDim.x)
+        y[base + c] = __hmul2(__hmul2(x[base + c], scale), weight[c]);
+}
+
+KERNEL dot_doubles(const double* a, const double* b, double* partial, int n) {
+    __shared__ double cache[256];
+    double sum = 0.0;
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) sum += a[i] * b[i];
+    cache[threadIdx.x] = sum;
+    __syncthreads();
+    for (int s = blockDim.x / 2; s > 0; s >>= 1) {
+        if (threadIdx.x < s) cache[threadIdx.x] += cache[threadIdx.x + s];
+        __syncthreads();
+    }
+    if (threadIdx.x == 0) partial[blockIdx.x] = cache[0];
+}
+
+KERNEL column_moments(const float* __restrict__ x, float* sums, float* squares, int rows,
+                      int cols) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x;
+    if (c >= cols) return;
+    float s = 0.0f, q = 0.0f;
+#pragma unroll 4
+    for (int r = blockIdx.y; r < rows; r += gridDim.y) {
+        float v = x[(size_t)r * cols + c];
+        s += v;
+        q += v * v;
+    }
+    atomicAdd(&sums[c], s);
+    atomicAdd(&squares[c], q);
+}
+
+KERNEL cross_entropy(const float* __restrict__ logits, const int* __restrict__ labels,
+                     float* __restrict__ loss, int classes) {
+    __shared__ float tops[256];
+    const float* row = logits + (size_t)blockIdx.x * classes;
+    float top = -FLT_MAX, sum = 0.0f;
+    for (int c = threadIdx.x; c < classes; c += 256) top = fmaxf(top, row[c]);
+    tops[threadIdx.x] = top;
+    __syncthreads();
+    for (int s = 128; s > 0; s >>= 1) {
+        if (threadIdx.x < s) tops[threadIdx.x] = fmaxf(tops[threadIdx.x], tops[threadIdx.x + s]);
+        __syncthreads();
+    }
+    top = tops[0];
+    for (int c = threadIdx.x; c < classes; c += 256) sum += expf(row[c] - top);
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) loss[blockIdx.x] = logf(sum) + top - row[labels[blockIdx.x]];
+}
+
+KERNEL gemv_half8(const uint4* __restrict__ W, const uint4* __restrict__ x, float* __restrict__ y,
+                  int vectors) {
+    int row = blockIdx.x * blockDim.y + threadIdx.y;
+    float sum = 0.0f;
+    for (int v = threadIdx.x; v < vectors; v += 32) {
+        uint4 w = W[(size_t)row * vectors + v], u = x[v];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            float2 p = __half22float2(((__half2*)&w)[j]), q = __half22float2(((__half2*)&u)[j]);
+            sum += p.x * q.x + p.y * q.y;
+        }
+    }
+    sum = warp_sum(sum);
+    if (threadIdx.x == 0) y[row] = sum;
+}
+
+KERNEL argmax_channels(const float* scores, uint8_t* labels, int channels, int pixels) {
+    int p = blockIdx.x * blockDim.x + threadIdx.x;
+    if (p >= pixels) return;
+    float best = scores[p];
+    int label = 0;
+    for (int c = 1; c < channels; ++c) {
+        float v = scores[(size_t)c * pixels + p];
+        if (v > best) best = v, label = c;
+    }
+    labels[p] = label;
+}
+
+KERNEL spmv_row_lengths(const int* __restrict__ lengths, const int* __restrict__ columns,
+                        const double* __restrict__ values, const double* __restrict__ x,
+                        double* __restrict__ y, int pitch, int rows) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) >> 5, lane = threadIdx.x & 31;
+    if (row >= rows) return;
+    double sum = 0.0;
+    for (int k = row * pitch + lane, end = row * pitch + lengths[row]; k < end; k += 32)
+        sum += values[k] * x[columns[k]];
+    sum = warp_sum(sum);
+    if (lane == 0) y[row] = sum;
+}
+
+KERNEL cosine_similarity(const float* __restrict__ a, const float* __restrict__ b, float* out,
+                         int rows, int dim) {
+    int row = blockIdx.x * blockDim.y + threadIdx.y;
+    if (row >= rows) return;
+    float ab = 0.f, aa = 0.f, bb = 0.f;
+    for (int c = threadIdx.x; c < dim; c += 32) {
+        float x = a[(size_t)row * dim + c], y = b[(size_t)row * dim + c];
+        ab += x * y;
+        aa += x * x;
+        bb += y * y;
+    }
+    ab = warp_sum(ab);
+    aa = warp_sum(aa);
+    bb = warp_sum(bb);
+    if (threadIdx.x == 0) out[row] = ab / fmaxf(sqrtf(aa * bb), 1e-8f);
+}
+
+KERNEL dgemv_transposed(const double* a, const double* x, double* y, int rows, int cols,
+                        int chunk) {
+    int col = blockIdx.x * blockDim.x + threadIdx.x;
+    if (col >= cols) return;
+    int first = blockIdx.y * chunk, last = min(first + chunk, rows);
+    double sum = 0.0;
+    for (int r = first; r < last; ++r) sum += a[(size_t)r * cols + col] * x[r];
+    atomicAdd(&y[col], sum);
+}
+
+KERNEL global_average_pool(const half* __restrict__ in, half* __restrict__ out, int area) {
+    __shared__ float partial[128];
+    const half* plane = in + (size_t)blockIdx.x * area;
+    float sum = 0.0f;
+    for (int i = threadIdx.x; i < area; i += 128) sum += __half2float(plane[i]);
+    partial[threadIdx.x] = sum;
+    __syncthreads();
+    for (unsigned s = blockDim.x / 2; s > 0; s >>= 1) {
+        if (threadIdx.x < s) partial[threadIdx.x] += partial[threadIdx.x + s];
+        __syncthreads();
+    }
+    if (threadIdx.x == 0) out[blockIdx.x] = __float2half(partial[0] / area);
+}
+
+KERNEL router_top2(const float4* __restrict__ logits, int2* __restrict__ chosen, int tokens,
+                   int experts) {
+    int t = blockIdx.x * blockDim.x + threadIdx.x;
+    if (t >= tokens) return;
+    float best = -FLT_MAX, second = -FLT_MAX;
+    int2 at = make_int2(0, 0);
+    for (int q = 0; q < experts / 4; ++q) {
+        float4 quad = logits[t * (experts / 4) + q];
+        float v[4] = {quad.x, quad.y, quad.z, quad.w};
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+            if (v[k] > best) {
+                second = best;
+                at.y = at.x;
+                best = v[k];
+                at.x = 4 * q + k;
+            } else if (v[k] > second) {
+                second = v[k];
+                at.y = 4 * q + k;
+            }
+        }
+    }
+    chosen[t] = at;
+}

@@ -1,0 +1,346 @@
+// Scans.
+#include "common.cuh"
+
+KERNEL scan_doubling(const int* x, int* y) {
+    __shared__ int s[256];
+    int t = threadIdx.x;
+    s[t] = x[GLOBAL_ID];
+    __syncthreads();
+#pragma unroll
+    for (int d = 1; d < 256; d *= 2) {
+        int v = t >= d ? s[t - d] : 0;
+        __syncthreads();
+        s[t] += v;
+        __syncthreads();
+    }
+    y[GLOBAL_ID] = s[t];
+}
+
+KERNEL scan_shuffle(const int* x, int* y) {
+    __shared__ int s[32];
+    int lane = threadIdx.x & 31, warp = threadIdx.x >> 5, v = x[GLOBAL_ID];
+#pragma unroll
+    for (int d = 1; d < 32; d *= 2) {
+        int u = __shfl_up_sync(ALL, v, d);
+        if (lane >= d) v += u;
+    }
+    if (lane == 31) s[warp] = v;
+    __syncthreads();
+    for (int w = 0; w < warp; w++) v += s[w];
+    y[GLOBAL_ID] = v;
+}
+
+KERNEL scan_tree(const int* x, int* y) {
+    __shared__ int s[512];
+    int t = threadIdx.x, i = blockIdx.x * 512 + t;
+    s[t] = x[i], s[t + 256] = x[i + 256];
+    for (int d = 1; d <= blockDim.x; d *= 2) {
+        __syncthreads();
+        int k = (t + 1) * 2 * d - 1;
+        if (k < 512) s[k] += s[k - d];
+    }
+    for (int d = blockDim.x / 2; d > 0; d /= 2) {
+        __syncthreads();
+        int k = (t + 1) * 2 * d - 1;
+        if (k + d < 512) s[k + d] += s[k];
+    }
+    __syncthreads();
+    y[i] = s[t], y[i + 256] = s[t + 256];
+}
+
+KERNEL compact(const int* x, int* y, int* count) {
+    int v = x[GLOBAL_ID];
+    if (v > 0) y[atomicAdd(count, 1)] = v;
+}
+
+KERNEL scan_two_levels(const int4* x, int4* y) {
+    __shared__ int s[32];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    int4 v = x[GLOBAL_ID];
+    v.y += v.x, v.z += v.y, v.w += v.z;
+    int sum = v.w;
+    for (int d = 1; d < 32; d *= 2) {
+        int u = __shfl_up_sync(ALL, sum, d);
+        if (lane >= d) sum += u;
+    }
+    if (lane == 31) s[warp] = sum;
+    __syncthreads();
+    if (warp == 0) {
+        int total = lane < blockDim.x / 32 ? s[lane] : 0;
+        for (int d = 1; d < 32; d *= 2) {
+            int u = __shfl_up_sync(ALL, total, d);
+            if (lane >= d) total += u;
+        }
+        s[lane] = total;
+    }
+    __syncthreads();
+    int before = sum - v.w + (warp ? s[warp - 1] : 0);
+    y[GLOBAL_ID] = make_int4(v.x + before, v.y + before, v.z + before, v.w + before);
+}
+
+KERNEL scan_ping_pong(const float* x, float* y) {
+    __shared__ float s[2][512];
+    int t = threadIdx.x, side = 0;
+    s[0][t] = x[GLOBAL_ID];
+    __syncthreads();
+    for (int d = 1; d < blockDim.x; d *= 2, side ^= 1) {
+        s[side ^ 1][t] = t >= d ? s[side][t] + s[side][t - d] : s[side][t];
+        __syncthreads();
+    }
+    y[GLOBAL_ID] = s[side][t];
+}
+
+KERNEL scan_four_per_thread(const int4* __restrict__ in, int4* __restrict__ out,
+                            int* __restrict__ totals) {
+    __shared__ int sums[8];
+    int i = blockIdx.x * 256 + threadIdx.x, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    int4 v = in[i];
+    v.y += v.x, v.z += v.y, v.w += v.z;
+    int run = v.w;
+#pragma unroll
+    for (int d = 1; d < 32; d *= 2) {
+        int other = __shfl_up_sync(ALL, run, d);
+        if (lane >= d) run += other;
+    }
+    if (lane == 31) sums[warp] = run;
+    __syncthreads();
+    int base = run - v.w;
+    for (int k = 0; k < warp; ++k) base += sums[k];
+    out[i] = make_int4(v.x + base, v.y + base, v.z + base, v.w + base);
+    if (threadIdx.x == 255) totals[blockIdx.x] = v.w + base;
+}
+
+KERNEL cumsum_columns(const float* in, float* out, int rows, int cols) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x;
+    if (c >= cols) return;
+    float acc = 0.0f;
+    for (int r = 0; r < rows; ++r) {
+        acc += in[(size_t)r * cols + c];
+        out[(size_t)r * cols + c] = acc;
+    }
+}
+
+KERNEL scan_brent_kung(const float* x, float* y, int n) {
+    __shared__ float s[1024];
+    int i = 2 * blockIdx.x * blockDim.x + threadIdx.x;
+    s[threadIdx.x] = i < n ? x[i] : 0.0f;
+    s[threadIdx.x + blockDim.x] = i + blockDim.x < n ? x[i + blockDim.x] : 0.0f;
+    for (unsigned stride = 1; stride <= blockDim.x; stride *= 2) {
+        __syncthreads();
+        unsigned at = (threadIdx.x + 1) * 2 * stride - 1;
+        if (at < 1024) s[at] += s[at - stride];
+    }
+    for (int stride = 256; stride > 0; stride /= 2) {
+        __syncthreads();
+        unsigned at = (threadIdx.x + 1) * 2 * stride - 1;
+        if (at + stride < 1024) s[at + stride] += s[at];
+    }
+    __syncthreads();
+    if (i < n) y[i] = s[threadIdx.x];
+    if (i + blockDim.x < n) y[i + blockDim.x] = s[threadIdx.x + blockDim.x];
+}
+
+KERNEL segmented_warp_scan(const float* __restrict__ x, const uint8_t* __restrict__ tags,
+                           float* __restrict__ y, int n) {
+    int lane = threadIdx.x & 31;
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        unsigned heads = __ballot_sync(ALL, tags[i] == 0) | 1u;
+        int first = 31 - __clz(heads & (ALL >> (31 - lane)));
+        float v = x[i];
+#pragma unroll
+        for (int d = 1; d < 32; d <<= 1) {
+            float other = __shfl_up_sync(ALL, v, d);
+            if (lane - d >= first) v += other;
+        }
+        y[i] = v;
+    }
+}
+
+KERNEL scan_coarsened(const int* in, int* out) {
+    __shared__ int items[128 * 9], totals[128];
+    int t = threadIdx.x, base = blockIdx.x * 128 * 9;
+    for (int j = 0; j < 9; ++j) items[j * 128 + t] = in[base + j * 128 + t];
+    __syncthreads();
+    int sum = 0;
+    for (int j = 0; j < 9; ++j) items[t * 9 + j] = sum += items[t * 9 + j];
+    totals[t] = sum;
+    for (int d = 1; d < 128; d *= 2) {
+        __syncthreads();
+        int other = t >= d ? totals[t - d] : 0;
+        __syncthreads();
+        totals[t] += other;
+    }
+    int before = totals[t] - sum;
+    for (int j = 0; j < 9; ++j) items[t * 9 + j] += before;
+    __syncthreads();
+    for (int j = 0; j < 9; ++j) out[base + j * 128 + t] = items[j * 128 + t];
+}
+
+KERNEL discounted_returns(const float* __restrict__ reward, float* __restrict__ result, int steps,
+                          int episodes, float gamma) {
+    int e = blockIdx.x * blockDim.x + threadIdx.x;
+    if (e >= episodes) return;
+    float running = 0.0f;
+    for (int t = steps - 1; t >= 0; --t) {
+        running = reward[e * steps + t] + gamma * running;
+        result[e * steps + t] = running;
+    }
+}
+
+KERNEL radix_split_block(const unsigned* __restrict__ keys, unsigned* __restrict__ out, int bit) {
+    __shared__ int counts[32];
+    int lane = threadIdx.x & 31, warp = threadIdx.x >> 5, base = blockIdx.x * 1024;
+    unsigned key = keys[base + threadIdx.x];
+    bool one = key >> bit & 1;
+    unsigned votes = __ballot_sync(ALL, one);
+    if (lane == 0) counts[warp] = __popc(votes);
+    __syncthreads();
+    if (warp == 0) {
+        int c = counts[lane];
+        for (int d = 1; d < 32; d <<= 1) {
+            int other = __shfl_up_sync(ALL, c, d);
+            if (lane >= d) c += other;
+        }
+        counts[lane] = c;
+    }
+    __syncthreads();
+    int ones = (warp ? counts[warp - 1] : 0) + __popc(votes & ((1u << lane) - 1));
+    out[base + (one ? 1024 - counts[31] + ones : threadIdx.x - ones)] = key;
+}
+
+KERNEL integral_rows(const uint8_t* __restrict__ image, unsigned* __restrict__ out, int w) {
+    __shared__ unsigned sums[4];
+    int lane = threadIdx.x & 31, warp = threadIdx.x >> 5;
+    unsigned carry = 0;
+    for (int x = threadIdx.x; x < w; x += 128) {
+        unsigned v = image[blockIdx.x * w + x];
+#pragma unroll
+        for (int d = 1; d < 32; d <<= 1) {
+            unsigned other = __shfl_up_sync(ALL, v, d);
+            if (lane >= d) v += other;
+        }
+        if (lane == 31) sums[warp] = v;
+        __syncthreads();
+        v += carry;
+        for (int k = 0; k < 4; ++k) {
+            if (k < warp) v += sums[k];
+            carry += sums[k];
+        }
+        out[blockIdx.x * w + x] = v;
+        __syncthreads();
+    }
+}
+
+KERNEL affine_recurrence(const float* a, const float* b, float* h) {
+    __shared__ float2 s[256];
+    int t = threadIdx.x, i = blockIdx.x * 256 + t;
+    float2 mine = make_float2(0.1f * a[i], b[i]);
+    for (int d = 1; d < blockDim.x; d <<= 1) {
+        s[t] = mine;
+        __syncthreads();
+        if (t >= d) mine = make_float2(mine.x * s[t - d].x, fmaf(mine.x, s[t - d].y, mine.y));
+        __syncthreads();
+    }
+    h[i] = mine.y;
+}
+
+#define PADDED(i) ((i) + ((i) >> 5))
+
+KERNEL prescan_padded(const int* in, int* out, int* totals, int n) {
+    __shared__ int s[PADDED(512)];
+    int t = threadIdx.x, base = blockIdx.x * n, offset = 1;
+    s[PADDED(t)] = in[base + t];
+    s[PADDED(t + n / 2)] = in[base + t + n / 2];
+    for (int d = n >> 1; d > 0; d >>= 1, offset <<= 1) {
+        __syncthreads();
+        if (t < d) s[PADDED(offset * (2 * t + 2) - 1)] += s[PADDED(offset * (2 * t + 1) - 1)];
+    }
+    if (t == 0) totals[blockIdx.x] = s[PADDED(n - 1)], s[PADDED(n - 1)] = 0;
+    for (int d = 1; d < n; d <<= 1) {
+        offset >>= 1;
+        __syncthreads();
+        if (t < d) {
+            int a = PADDED(offset * (2 * t + 1) - 1), b = PADDED(offset * (2 * t + 2) - 1);
+            int held = s[a];
+            s[a] = s[b];
+            s[b] += held;
+        }
+    }
+    __syncthreads();
+    out[base + t] = s[PADDED(t)];
+    out[base + t + n / 2] = s[PADDED(t + n / 2)];
+}
+
+KERNEL cdf_doubles(const double* __restrict__ p, double* __restrict__ cdf, int cols) {
+    size_t base = (size_t)blockIdx.x * cols;
+    double carry = 0.0;
+    for (int first = 0; first < cols; first += 32) {
+        int c = first + threadIdx.x;
+        double v = c < cols ? fabs(p[base + c]) : 0.0;
+        for (int d = 1; d < 32; d *= 2) {
+            double other = __shfl_up_sync(ALL, v, d);
+            if (threadIdx.x >= d) v += other;
+        }
+        if (c < cols) cdf[base + c] = carry + v;
+        carry += __shfl_sync(ALL, v, 31);
+    }
+}
+
+template <typename T>
+__device__ __forceinline__ T warp_inclusive(T v, int lane) {
+#pragma unroll
+    for (int d = 1; d < 32; d <<= 1) {
+        T up = __shfl_up_sync(ALL, v, d);
+        if (lane >= d) v += up;
+    }
+    return v;
+}
+
+KERNEL delta_decode(const short* __restrict__ deltas, int* __restrict__ values, int pages,
+                    int page_size) {
+    int page = (blockIdx.x * blockDim.x + threadIdx.x) >> 5, lane = threadIdx.x & 31;
+    if (page >= pages) return;
+    size_t base = (size_t)page * page_size;
+    int carry = 0;
+    for (int i = lane; i < page_size; i += 32) {
+        int v = carry + warp_inclusive<int>(deltas[base + i], lane);
+        values[base + i] = v;
+        carry = __shfl_sync(ALL, v, 31);
+    }
+}
+
+KERNEL scan_raking(const float* in, float* out, float* totals) {
+    __shared__ float s[32][17];
+    int t = threadIdx.x, i = blockIdx.x * 512 + t;
+    s[t >> 4][t & 15] = in[i];
+    __syncthreads();
+    if (t < 32) {
+        float part[16], sum = 0.0f;
+#pragma unroll
+        for (int k = 0; k < 16; ++k) {
+            part[k] = sum;
+            sum += s[t][k];
+        }
+        float inclusive = warp_inclusive(sum, t);
+#pragma unroll
+        for (int k = 0; k < 16; ++k) s[t][k] = part[k] + (inclusive - sum);
+        if (t == 31) totals[blockIdx.x] = inclusive;
+    }
+    __syncthreads();
+    out[i] = s[t >> 4][t & 15];
+}
+
+KERNEL number_the_runs(const int* keys, int* run_ids, int n) {
+    __shared__ int counts[32];
+    int i = blockIdx.x * 1024 + threadIdx.x, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    bool head = i < n && (i == 0 || keys[i] != keys[i - 1]);
+    unsigned heads = __ballot_sync(ALL, head);
+    if (lane == 0) counts[warp] = __popc(heads);
+    __syncthreads();
+    if (warp == 0) {
+        int own = counts[lane];
+        counts[lane] = warp_inclusive(own, lane) - own;
+    }
+    __syncthreads();
+    if (i < n) run_ids[i] = counts[warp] + __popc(heads & (ALL >> (31 - lane)));
+}

@@ -1,0 +1,185 @@
+// Gathers and scatters.
+#include "common.cuh"
+
+KERNEL scatter_strided(const float* x, float* y, int stride) {
+    y[GLOBAL_ID * stride] = x[GLOBAL_ID];
+}
+
+KERNEL scatter_hashed(const float* x, float* y, unsigned mask) {
+    y[GLOBAL_ID * 2654435761u & mask] = x[GLOBAL_ID];
+}
+
+KERNEL gather_indexed(const int* at, const float* x, float* y) { y[GLOBAL_ID] = x[at[GLOBAL_ID]]; }
+
+KERNEL scatter_add(const int* at, const float* x, float* y) {
+    atomicAdd(y + at[GLOBAL_ID], x[GLOBAL_ID]);
+}
+
+KERNEL gather_rows(const int* at, const float4* x, float4* y) {
+    int i = GLOBAL_ID;
+    y[i] = x[at[i / 16] * 16 + i % 16];
+}
+
+KERNEL scatter_indexed(const int* at, const float* x, float* y) { y[at[GLOBAL_ID]] = x[GLOBAL_ID]; }
+
+KERNEL embedding_bag_mean(const float* __restrict__ table, const int* __restrict__ ids,
+                          float* __restrict__ out, int bag, int dim) {
+    for (int d = threadIdx.x; d < dim; d += blockDim.x) {
+        float sum = 0.0f;
+        for (int j = 0; j < bag; ++j) sum += table[(size_t)ids[blockIdx.x * bag + j] * dim + d];
+        out[(size_t)blockIdx.x * dim + d] = sum / bag;
+    }
+}
+
+KERNEL edge_lengths(const float4* __restrict__ points, const int2* __restrict__ edges,
+                    float* __restrict__ length, int n) {
+    int e = blockIdx.x * blockDim.x + threadIdx.x;
+    if (e >= n) return;
+    int2 ends = edges[e];
+    float4 p = points[ends.x], q = points[ends.y];
+    float dx = p.x - q.x, dy = p.y - q.y, dz = p.z - q.z;
+    length[e] = sqrtf(dx * dx + dy * dy + dz * dz);
+}
+
+KERNEL index_add_rows(float* out, const int* index, const float* src, int dim, int total) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < total; i += gridDim.x * blockDim.x) {
+        int row = i / dim, col = i - row * dim;
+        atomicAdd(&out[index[row] * dim + col], src[i]);
+    }
+}
+
+KERNEL bit_reverse_scatter(const float2* in, float2* out, int bits) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    out[__brev(i) >> (32 - bits)] = in[i];
+}
+
+KERNEL paged_cache_read(const uint4* __restrict__ cache, const int* __restrict__ pages,
+                        uint4* __restrict__ out, int vectors) {
+    int token = blockIdx.x * blockDim.y + threadIdx.y;
+    size_t slot = (size_t)pages[token / 16] * 16 + token % 16;
+    for (int v = threadIdx.x; v < vectors; v += blockDim.x)
+        out[(size_t)token * vectors + v] = __ldg(&cache[slot * vectors + v]);
+}
+
+KERNEL rotate_bilinear(const float* __restrict__ in, float* __restrict__ out, int n, float angle) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    float s = __sinf(angle), c = __cosf(angle), half = 0.5f * n;
+    float u = (x - half) * c - (y - half) * s + half, v = (x - half) * s + (y - half) * c + half;
+    int i = floorf(u), j = floorf(v);
+    float value = 0.0f;
+    if (i >= 0 && j >= 0 && i < n - 1 && j < n - 1) {
+        float fu = u - i, fv = v - j;
+        const float* p = in + j * n + i;
+        value = (1 - fv) * ((1 - fu) * p[0] + fu * p[1]) + fv * ((1 - fu) * p[n] + fu * p[n + 1]);
+    }
+    out[y * n + x] = value;
+}
+
+KERNEL deposit_charge(const int* __restrict__ position, const float* __restrict__ charge,
+                      float* density, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int cell = position[i] >> 8;
+    float fraction = (position[i] & 255) / 256.0f, q = charge[i];
+    atomicAdd(&density[cell], q * (1.0f - fraction));
+    atomicAdd(&density[cell + 1], q * fraction);
+}
+
+KERNEL max_unpool(const float* values, const int* which, float* out, int w, int total) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < total; i += gridDim.x * blockDim.x) {
+        int x = i % w, y = i / w, k = which[i];
+        out[(2 * y + k / 2) * 2 * w + 2 * x + k % 2] = values[i];
+    }
+}
+
+KERNEL take_along_rows(const float* x, const int* index, float* out, int cols, int picks,
+                       int total) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < total) out[i] = x[(size_t)(i / picks) * cols + index[i]];
+}
+
+KERNEL decode_codebook(const uchar4* __restrict__ codes, const float* __restrict__ book,
+                       float4* __restrict__ out, int n) {
+    __shared__ float table[256];
+    table[threadIdx.x] = book[threadIdx.x];
+    __syncthreads();
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) {
+        uchar4 c = codes[i];
+        out[i] = make_float4(table[c.x], table[c.y], table[c.z], table[c.w]);
+    }
+}
+
+KERNEL push_ranks(const int* __restrict__ targets, const double* __restrict__ rank, double* next,
+                  int degree, int n) {
+    int v = blockIdx.x * blockDim.x + threadIdx.x;
+    if (v >= n) return;
+    double share = rank[v] / degree;
+    for (int e = v * degree; e < (v + 1) * degree; ++e) atomicAdd(&next[targets[e]], share);
+}
+
+__device__ __forceinline__ unsigned spread_bits(unsigned v) {
+    v = (v | v << 8) & 0x00ff00ff;
+    v = (v | v << 4) & 0x0f0f0f0f;
+    v = (v | v << 2) & 0x33333333;
+    return (v | v << 1) & 0x55555555;
+}
+
+KERNEL to_morton_order(const unsigned* __restrict__ in, unsigned* __restrict__ out, int n) {
+    unsigned x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    out[spread_bits(x) | spread_bits(y) << 1] = in[y * n + x];
+}
+
+KERNEL token_and_position(const int* __restrict__ tokens, const float4* __restrict__ words,
+                          const float4* __restrict__ positions, float4* __restrict__ out,
+                          int length, int quads) {
+    int t = blockIdx.x;
+    const float4* word = words + (size_t)tokens[t] * quads;
+    const float4* position = positions + (size_t)(t % length) * quads;
+    for (int c = threadIdx.x; c < quads; c += blockDim.x) {
+        float4 a = word[c], b = position[c];
+        out[(size_t)t * quads + c] = make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+    }
+}
+
+KERNEL im2col_patches(const float* image, float* columns, int channels, int height, int width,
+                      int ksize) {
+    int index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (index >= channels * height * width) return;
+    int x = index % width, y = index / width % height, c = index / width / height;
+    int pad = ksize / 2;
+    float* dst = columns + (c * ksize * ksize * height + y) * width + x;
+    for (int i = 0; i < ksize; ++i) {
+        for (int j = 0; j < ksize; ++j) {
+            int yy = y + i - pad, xx = x + j - pad;
+            bool inside = yy >= 0 && xx >= 0 && yy < height && xx < width;
+            *dst = inside ? image[(c * height + yy) * width + xx] : 0.0f;
+            dst += height * width;
+        }
+    }
+}
+
+KERNEL spring_forces(const int2* __restrict__ springs, const float3* __restrict__ pos, float* force,
+                     float stiffness, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        int2 ends = springs[i];
+        float3 a = pos[ends.x], b = pos[ends.y];
+        float dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
+        float f = stiffness * (1.0f - rsqrtf(dx * dx + dy * dy + dz * dz + 1e-6f));
+        atomicAdd(&force[3 * ends.x + 0], f * dx);
+        atomicAdd(&force[3 * ends.x + 1], f * dy);
+        atomicAdd(&force[3 * ends.x + 2], f * dz);
+    }
+}
+
+KERNEL bloom_query(const uint32_t* __restrict__ keys, const uint32_t* __restrict__ bits,
+                   unsigned char* __restrict__ found, int mask, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    uint32_t h = keys[i] * 0x85ebca6bu;
+    h ^= h >> 13;
+    uint32_t step = (h * 0xc2b2ae35u >> 7) | 1, all = 1;
+#pragma unroll
+    for (int k = 0; k < 4; ++k, h += step) all &= __ldg(&bits[(h >> 5) & mask]) >> (h & 31);
+    found[i] = all;
+}

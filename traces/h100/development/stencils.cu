@@ -1,0 +1,285 @@
+// Stencils and convolutions.
+#include "common.cuh"
+
+KERNEL stencil3(const float* x, float* y, int n) {
+    int i = GLOBAL_ID;
+    if (i > 0 && i < n - 1) y[i] = x[i - 1] + x[i] + x[i + 1];
+}
+
+KERNEL stencil5(const float* x, float* y, int n) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x, r = blockIdx.y * blockDim.y + threadIdx.y;
+    if (c == 0 || r == 0 || c == n - 1 || r == n - 1) return;
+    int i = r * n + c;
+    y[i] = x[i - n] + x[i - 1] - 4 * x[i] + x[i + 1] + x[i + n];
+}
+
+KERNEL stencil_shared(const float* x, float* y) {
+    __shared__ float s[256 + 8];
+    int t = threadIdx.x, i = GLOBAL_ID;
+    s[t] = x[i];
+    if (t < 8) s[256 + t] = x[i + 256];
+    __syncthreads();
+    float sum = 0;
+#pragma unroll
+    for (int k = 0; k < 9; k++) sum += s[t + k];
+    y[i] = sum;
+}
+
+KERNEL blur(const float* x, float* y, int n) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x, r = blockIdx.y * blockDim.y + threadIdx.y;
+    float sum = 0;
+#pragma unroll
+    for (int j = -2; j <= 2; j++)
+#pragma unroll
+        for (int k = -2; k <= 2; k++)
+            sum += x[min(max(r + j, 0), n - 1) * n + min(max(c + k, 0), n - 1)];
+    y[r * n + c] = sum;
+}
+
+KERNEL stencil7(const float* __restrict__ x, float* __restrict__ y, int n) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x, r = blockIdx.y * blockDim.y + threadIdx.y;
+    int p = blockIdx.z, i = (p * n + r) * n + c;
+    float sum = x[i];
+    if (c > 0) sum += x[i - 1];
+    if (c < n - 1) sum += x[i + 1];
+    if (r > 0) sum += x[i - n];
+    if (r < n - 1) sum += x[i + n];
+    if (p > 0) sum += x[i - n * n];
+    if (p < n - 1) sum += x[i + n * n];
+    y[i] = sum;
+}
+
+KERNEL stencil_tiled(const float* x, float* y, int n) {
+    __shared__ float s[18][18];
+    int tx = threadIdx.x, ty = threadIdx.y, c = blockIdx.x * 16, r = blockIdx.y * 16;
+    for (int k = ty * 16 + tx; k < 18 * 18; k += 256)
+        s[k / 18][k % 18] = x[(r + k / 18) * (n + 2) + c + k % 18];
+    __syncthreads();
+    float sum = 0;
+    for (int j = 0; j < 3; j++)
+        for (int k = 0; k < 3; k++) sum += s[ty + j][tx + k];
+    y[(r + ty) * n + c + tx] = sum;
+}
+
+KERNEL fir_filter(const float* __restrict__ x, const float* __restrict__ taps,
+                  float* __restrict__ y, int n, int count) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float acc = 0.0f;
+    for (int k = 0; k < count; ++k) acc += taps[k] * x[i + k];
+    y[i] = acc;
+}
+
+KERNEL sobel_bytes(const uint8_t* in, uint8_t* out, int w, int h) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x < 1 || y < 1 || x >= w - 1 || y >= h - 1) return;
+    const uint8_t* p = in + y * w + x;
+    int gx = p[-w + 1] + 2 * p[1] + p[w + 1] - p[-w - 1] - 2 * p[-1] - p[w - 1];
+    int gy = p[w - 1] + 2 * p[w] + p[w + 1] - p[-w - 1] - 2 * p[-w] - p[-w + 1];
+    out[y * w + x] = min(abs(gx) + abs(gy), 255);
+}
+
+KERNEL conv5x5_halo(const float* __restrict__ in, const float* __restrict__ mask,
+                    float* __restrict__ out, int w, int h) {
+    __shared__ float tile[20][36];
+    __shared__ float weights[25];
+    int t = threadIdx.y * 32 + threadIdx.x, x0 = blockIdx.x * 32, y0 = blockIdx.y * 16;
+    if (t < 25) weights[t] = mask[t];
+    for (int i = t; i < 20 * 36; i += 512) {
+        int r = i / 36, c = i % 36, y = y0 + r - 2, x = x0 + c - 2;
+        tile[r][c] = (x >= 0 && x < w && y >= 0 && y < h) ? in[y * w + x] : 0.0f;
+    }
+    __syncthreads();
+    float acc = 0.0f;
+#pragma unroll
+    for (int r = 0; r < 5; ++r)
+#pragma unroll
+        for (int c = 0; c < 5; ++c)
+            acc += weights[r * 5 + c] * tile[threadIdx.y + r][threadIdx.x + c];
+    out[(y0 + threadIdx.y) * w + x0 + threadIdx.x] = acc;
+}
+
+KERNEL heat3d_marching(const float* __restrict__ u, float* __restrict__ v, int nx, int ny, int nz,
+                       float alpha) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x == 0 || y == 0 || x >= nx - 1 || y >= ny - 1) return;
+    int plane = nx * ny, i = plane + y * nx + x;
+    float below = u[i - plane], here = u[i];
+    for (int z = 1; z < nz - 1; ++z, i += plane) {
+        float above = u[i + plane];
+        float around = u[i - 1] + u[i + 1] + u[i - nx] + u[i + nx] + below + above;
+        v[i] = here + alpha * (around - 6.0f * here);
+        below = here;
+        here = above;
+    }
+}
+
+KERNEL gaussian_columns(const float* __restrict__ in, const float* __restrict__ taps,
+                        float* __restrict__ out, int w, int h) {
+    __shared__ float tile[80][32];
+    int x = blockIdx.x * 32 + threadIdx.x, y0 = blockIdx.y * 64;
+#pragma unroll
+    for (int j = 0; j < 80; j += 8) {
+        int y = min(max(y0 + j + (int)threadIdx.y - 8, 0), h - 1);
+        tile[j + threadIdx.y][threadIdx.x] = in[y * w + x];
+    }
+    __syncthreads();
+    for (int j = threadIdx.y; j < 64; j += 8) {
+        float sum = 0.0f;
+#pragma unroll
+        for (int k = 0; k < 17; ++k) sum += taps[k] * tile[j + k][threadIdx.x];
+        out[(y0 + j) * w + x] = sum;
+    }
+}
+
+KERNEL jacobi_poisson(const double* u, const double* f, double* next, int nx, int ny, float h2) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x + 1;
+    int j = blockIdx.y * blockDim.y + threadIdx.y + 1;
+    if (i < nx - 1 && j < ny - 1) {
+        size_t at = (size_t)j * nx + i;
+        next[at] = 0.25 * (u[at - 1] + u[at + 1] + u[at - nx] + u[at + nx] - h2 * f[at]);
+    }
+}
+
+KERNEL conv3x3_channels(const float* __restrict__ in, const float* __restrict__ weight,
+                        float* __restrict__ out, int channels, int n) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    int filter = blockIdx.z, side = n + 2;
+    float acc = 0.0f;
+    for (int c = 0; c < channels; ++c)
+        for (int r = 0; r < 3; ++r)
+            for (int s = 0; s < 3; ++s)
+                acc += in[(c * side + y + r) * side + x + s] *
+                       weight[((filter * channels + c) * 3 + r) * 3 + s];
+    out[(filter * n + y) * n + x] = fmaxf(acc, 0.0f);
+}
+
+KERNEL laplace3d_cube(const float* in, float* out, int n) {
+    __shared__ float s[8][8][8];
+    int tx = threadIdx.x, ty = threadIdx.y, tz = threadIdx.z;
+    int x = blockIdx.x * 6 + tx, y = blockIdx.y * 6 + ty, z = blockIdx.z * 6 + tz;
+    bool inside = x < n && y < n && z < n;
+    if (inside) s[tz][ty][tx] = in[(z * n + y) * n + x];
+    __syncthreads();
+    if (tx >= 1 && tx < 7 && ty >= 1 && ty < 7 && tz >= 1 && tz < 7 && x < n - 1 && y < n - 1 &&
+        z < n - 1)
+        out[(z * n + y) * n + x] = s[tz][ty][tx - 1] + s[tz][ty][tx + 1] + s[tz][ty - 1][tx] +
+                                   s[tz][ty + 1][tx] + s[tz - 1][ty][tx] + s[tz + 1][ty][tx] -
+                                   6.0f * s[tz][ty][tx];
+}
+
+KERNEL causal_conv4(const __half* __restrict__ x, const float* __restrict__ weight,
+                    __half* __restrict__ y, int length) {
+    size_t base = (size_t)blockIdx.x * length;
+    float w[4];
+    for (int k = 0; k < 4; ++k) w[k] = weight[blockIdx.x * 4 + k];
+    for (int t = threadIdx.x; t < length; t += blockDim.x) {
+        float acc = 0.0f;
+#pragma unroll
+        for (int k = 0; k < 4; ++k)
+            if (t + k >= 3) acc += w[k] * __half2float(x[base + t + k - 3]);
+        y[base + t] = __float2half(__fdividef(acc, 1.0f + __expf(-acc)));
+    }
+}
+
+KERNEL life_torus(const uint8_t* __restrict__ cells, uint8_t* __restrict__ next, int w, int h) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y;
+    int left = x ? x - 1 : w - 1, right = x + 1 < w ? x + 1 : 0;
+    int up = (y ? y - 1 : h - 1) * w, down = (y + 1 < h ? y + 1 : 0) * w, row = y * w;
+    int alive = cells[up + left] + cells[up + x] + cells[up + right] + cells[row + left] +
+                cells[row + right] + cells[down + left] + cells[down + x] + cells[down + right];
+    next[row + x] = alive == 3 || (alive == 2 && cells[row + x]);
+}
+
+KERNEL thermal_step(const float* temp, const float* power, float* out, int n, float rate) {
+    __shared__ float s[18][34];
+    int tx = threadIdx.x + 1, ty = threadIdx.y + 1;
+    int x = blockIdx.x * 32 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y, i = y * n + x;
+    float here = s[ty][tx] = temp[i];
+    if (tx == 1) s[ty][0] = x > 0 ? temp[i - 1] : here;
+    if (tx == 32) s[ty][33] = x < n - 1 ? temp[i + 1] : here;
+    if (ty == 1) s[0][tx] = y > 0 ? temp[i - n] : here;
+    if (ty == 16) s[17][tx] = y < n - 1 ? temp[i + n] : here;
+    __syncthreads();
+    float flow = s[ty][tx - 1] + s[ty][tx + 1] + s[ty - 1][tx] + s[ty + 1][tx] - 4.0f * here;
+    out[i] = here + rate * (power[i] + flow);
+}
+
+KERNEL box27(const float* __restrict__ in, float* __restrict__ out, int n) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    int z = blockIdx.z * blockDim.z + threadIdx.z, side = n + 2;
+    float sum = 0.0f;
+    for (int k = 0; k < 3; ++k)
+        for (int j = 0; j < 3; ++j)
+            for (int i = 0; i < 3; ++i) sum += in[((z + k) * side + y + j) * side + x + i];
+    out[(z * n + y) * n + x] = sum * (1.0f / 27.0f);
+}
+
+#define SORT2(a, b)            \
+    {                          \
+        float t = fminf(a, b); \
+        b = fmaxf(a, b);       \
+        a = t;                 \
+    }
+
+KERNEL median3x3(const float* __restrict__ in, float* __restrict__ out, int width, int height) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x < 1 || y < 1 || x >= width - 1 || y >= height - 1) return;
+    float v[9];
+#pragma unroll
+    for (int k = 0; k < 9; ++k) v[k] = in[(y + k / 3 - 1) * width + x + k % 3 - 1];
+#pragma unroll
+    for (int k = 0; k < 9; k += 3) {
+        SORT2(v[k], v[k + 1]) SORT2(v[k + 1], v[k + 2]) SORT2(v[k], v[k + 1])
+    }
+    float lo = fmaxf(fmaxf(v[0], v[3]), v[6]), hi = fminf(fminf(v[2], v[5]), v[8]);
+    SORT2(v[1], v[4])
+    SORT2(v[4], v[7]) SORT2(v[1], v[4]) SORT2(lo, hi) out[y * width + x] =
+        fmaxf(lo, fminf(hi, v[4]));
+}
+
+KERNEL fdtd_update_h(const double* ez, double* hx, double* hy, int nx, int ny, float courant) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    if (i < nx - 1 && j < ny - 1) {
+        size_t at = (size_t)j * nx + i;
+        hx[at] -= courant * (ez[at + nx] - ez[at]);
+        hy[at] += courant * (ez[at + 1] - ez[at]);
+    }
+}
+
+KERNEL derivative_8th_order(const float* f, float* df, int nx, float inv_dx) {
+    __shared__ float s[4][128 + 8];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int x = blockIdx.x * 128 + tx;
+    const float* row = f + (blockIdx.y * 4 + ty) * nx;
+    s[ty][tx + 4] = row[x];
+    if (tx < 4) {
+        s[ty][tx] = row[(x - 4 + nx) % nx];
+        s[ty][tx + 132] = row[(x + 128) % nx];
+    }
+    __syncthreads();
+    const float* p = &s[ty][tx + 4];
+    df[(blockIdx.y * 4 + ty) * nx + x] =
+        inv_dx * (0.8f * (p[1] - p[-1]) - 0.2f * (p[2] - p[-2]) + (4.f / 105) * (p[3] - p[-3]) -
+                  (1.f / 280) * (p[4] - p[-4]));
+}
+
+KERNEL depthwise_nhwc_half2(const half2* __restrict__ in, const half2* __restrict__ weights,
+                            half2* __restrict__ out, int height, int width, int pairs) {
+    int c = threadIdx.x, x = blockIdx.x * blockDim.y + threadIdx.y, y = blockIdx.y;
+    if (x >= width) return;
+    half2 sum = __float2half2_rn(0.0f);
+#pragma unroll
+    for (int r = 0; r < 3; ++r) {
+#pragma unroll
+        for (int s = 0; s < 3; ++s) {
+            int yy = y + r - 1, xx = x + s - 1;
+            if (yy >= 0 && yy < height && xx >= 0 && xx < width)
+                sum = __hfma2(in[(yy * width + xx) * pairs + c], weights[(r * 3 + s) * pairs + c],
+                              sum);
+        }
+    }
+    out[(y * width + x) * pairs + c] = sum;
+}
