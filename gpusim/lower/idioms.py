@@ -98,19 +98,28 @@ def _form(instr: Instr, has_reciprocal: bool) -> Form:
 
 
 def _repeated_divisions(graph: Graph) -> set[Instr]:
-    """Those that find their divisor's reciprocal ready: it was used before, or outside the loop."""
+    """Those that find their divisor's reciprocal ready: it was used before, or outside the loop.
+
+    An assembler moves only one reciprocal of a signed divisor out of a loop.
+    """
     found, divisors, own = set[Instr](), set[Value](), set[Value]()
-    ends, end = loops(graph), -1
+    ends, end, moved_signed = loops(graph), -1, False
     for index, block in enumerate(graph):
         if index in ends:
-            end, own = ends[index], set()
+            end, own, moved_signed = ends[index], set(), False
         own.update(block.params)
         for instr in block.instrs:
             own.update(instr.results)
-            if instr.op in _DIVISIONS:
-                if instr.args[1] in divisors or (index <= end and instr.args[1] not in own):
-                    found.add(instr)
-                divisors.add(instr.args[1])
+            if instr.op not in _DIVISIONS:
+                continue
+            divisor = instr.args[1]
+            is_signed, is_invariant = divisor.dtype.kind == "i", index <= end and divisor not in own
+            if divisor in divisors:
+                found.add(instr)
+            elif is_invariant and not (is_signed and moved_signed):
+                found.add(instr)
+                moved_signed |= is_signed
+            divisors.add(divisor)
     return found
 
 

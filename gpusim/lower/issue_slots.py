@@ -92,6 +92,10 @@ def arms_of(code: list[Instruction], pc: int) -> list[range]:
     return [first, second] if other_join == join else []
 
 
+def _takes_predicate(each: Instruction) -> bool:
+    return each.cost not in _NEVER_PREDICATED and each.op != "atomic"
+
+
 def _plan(program: Program, machine: Machine) -> IssueSlots:
     code, compiler = program.instructions, machine.compiler
     slots = [_own_slots(each, machine) for each in code]
@@ -102,7 +106,7 @@ def _plan(program: Program, machine: Machine) -> IssueSlots:
         arms = arms_of(code, pc)
         body = [at for arm in arms for at in arm[:-1]]
         fits = all(sum(slots[at] for at in arm[:-1]) <= compiler.longest_predicated for arm in arms)
-        if arms and fits and not any(code[at].cost in _NEVER_PREDICATED for at in body):
+        if arms and fits and all(_takes_predicate(code[at]) for at in body):
             for at, arm in zip((pc, *(arm[-1] for arm in arms)), (*arms, range(0)), strict=True):
                 slots[at], plan.predicated[at] = 0, arm[:-1]
             for at in body:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import gpusim as gs
+from gpusim.ir.costs import Cost
+from tests.ptx.support import kernel
 from tests.timing import recorded
 
 H100 = gs.load_machine("h100")
@@ -62,9 +64,9 @@ def test_loads_under_predicates_overlap():
     assert H100.dram.latency / 2 < waited(run) < 2 * H100.dram.latency
 
 
-@pytest.mark.parametrize(("kernel", "overlaps"), [("rows_by_warp", True), ("ragged_sums", False)])
-def test_a_ptx_loop_overlaps_its_loads_unless_it_says_nounroll(kernel, overlaps):
-    case = next(case for case in recorded.cases("development") if case["kernel"] == kernel)
+@pytest.mark.parametrize(("name", "overlaps"), [("rows_by_warp", True), ("ragged_sums", False)])
+def test_a_ptx_loop_overlaps_its_loads_unless_it_says_nounroll(name, overlaps):
+    case = next(case for case in recorded.cases("development") if case["kernel"] == name)
     program = recorded.run("development", case).program
     assert any(each.overlaps for each in program.instructions) == overlaps
 
@@ -79,3 +81,26 @@ def test_the_report_gives_bandwidth_and_hit_rates():
     assert "DRAM: 128 bytes read and 0 written" in text
     assert f"of a peak {H100.dram.bytes_per_cycle * 1.98:,.0f}" in text
     assert "Loads hit L1 for 50% of their sectors, and L2 for 0% of the rest." in text
+
+
+def test_an_atomic_is_branched_around_however_short_its_arm():
+    @gs.kernel
+    def counting(x, lanes):
+        t = gs.thread_idx.x
+        if t < lanes:
+            gs.atomic_add(x, t, 1)
+        x[64 + t] = 2
+
+    one, both = (counting[1, 64](np.zeros(128, np.int32), n).counters for n in (32, 64))
+    assert one.instructions < both.instructions
+
+
+@pytest.mark.parametrize(("kind", "reciprocals_in_loop"), [("u32", 0), ("s32", 2)])
+def test_only_one_signed_reciprocal_leaves_a_loop(kind, reciprocals_in_loop):
+    dividing = kernel(
+        f"""ld.global.v4.u32 {{%r1, %r2, %r3, %r4}}, [%out];
+        again: div.{kind} %r4, %r4, %r1; div.{kind} %r4, %r4, %r2; div.{kind} %r4, %r4, %r3;
+        setp.ne.s32 %p1, %r4, 0; @%p1 bra again; st.global.u32 [%out], %r4;"""
+    )
+    code = dividing[1, 1](np.array([2, 3, 5, 1000], np.int32)).program.instructions
+    assert sum(each.cost == Cost.DIVIDE_INTEGER for each in code) == reciprocals_in_loop
