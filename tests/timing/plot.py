@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from tests.timing import recorded
 
 STYLES = {
+    "development": ("development kernels", "^", "#bbbbbb"),
     "kernels": ("the 47 launches, as PTX", "o", "#0072b2"),
     "catalog": ("the catalog", "s", "#009e73"),
-    "development": ("development kernels", "^", "#999999"),
     "unseen": ("unseen kernels, as first predicted", "x", "#d55e00"),
 }
 SPAN = (3_500, 1_000_000)

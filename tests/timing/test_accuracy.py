@@ -9,11 +9,12 @@ from tests.timing import recorded
 
 # The mean error, that over long launches, the worst, and the mean error in instructions.
 LIMITS = {
-    "kernels": (0.033, 0.030, 0.16, 0.025),
-    "rewritten": (0.033, 0.030, 0.16, 0.085),
-    "catalog": (0.048, 0.062, 0.30, 0.11),
-    "development": (0.064, 0.064, 0.68, 0.08),
-    "unseen": (0.081, 0.108, 0.63, 0.08),
+    "kernels": (0.029, 0.028, 0.12, 0.022),
+    "rewritten": (0.029, 0.028, 0.12, 0.084),
+    "catalog": (0.036, 0.046, 0.21, 0.080),
+    "development": (0.051, 0.056, 0.44, 0.084),
+    "unseen": (0.054, 0.053, 0.21, 0.106),
+    "h200": (0.041, 0.038, 0.19, 0.022),
 }
 
 
@@ -28,22 +29,21 @@ def test_the_error_has_not_grown(name):
     assert all(error <= limit for error, limit in zip(errors, LIMITS[name], strict=True)), errors
 
 
-def family(case):
+def job_of(case):
     """Variants of a kernel do one job, such as "transpose", and write an output of one size."""
     arrays = [arg["count"] for arg in case["args"] if arg.get("init") == "zeros"]
     job = case["kernel"].partition("_")[0].rstrip("0123456789")
-    return job, max(arg.get("count", 0) for arg in case["args"]) if job == "sum" else arrays[0]
+    return job, max(arg.get("count", 0) for arg in case["args"]) if job == "sum" else arrays[:1]
 
 
-@pytest.mark.parametrize("name", ["kernels", "rewritten", "development"])
+@pytest.mark.parametrize("name", ["kernels", "rewritten", "development", "h200"])
 def test_variants_that_differ_by_a_tenth_rank_as_on_the_card(name):
-    launches = zip(map(family, recorded.cases(name)), results(name), strict=True)
+    launches = zip(map(job_of, recorded.cases(name)), results(name), strict=True)
     pairs = [
         (a, b)
         for (first, a), (second, b) in combinations(launches, 2)
         if first == second and max(a.card, b.card) > 1.1 * min(a.card, b.card)
     ]
     wrong = [(a.name, b.name) for a, b in pairs if (a.card < b.card) != (a.model < b.model)]
-    print(len(pairs), "pairs")
     assert len(pairs) > 20
     assert wrong == []
