@@ -89,6 +89,8 @@ def clean_beyond(cache: Cache, most: int, most_partial: int) -> int:
 
     Those with a partly written sector, which need a mask of bytes, have a limit of their own.
     """
+    if min(most, most_partial) >= cache.associativity:
+        return 0
     for index in range(cache.first, cache.first + cache.associativity):
         way = cache.ways[index]
         key, dirty = way.key, dirty_sectors(way.key)

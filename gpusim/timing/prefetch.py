@@ -11,14 +11,17 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from gpusim.engine import events
 from gpusim.native.jit import compiled, emitted, inlined, location, lowest_bit
 from gpusim.timing.blocks import queue_of
+from gpusim.timing.hashes import set_of
 from gpusim.timing.queues import PAGE_WORDS, page_after
 from gpusim.timing.routes import home_of, is_route, l1_set, l2_set
-from gpusim.timing.state import Appointment, Cache, Chip, Queue
+from gpusim.timing.state import Appointment, Cache, Chip, Queue, Way
 
 _HOST_LINE = 64  # bytes
 _BOARD_LINES = 2
+_LINE_WAYS = _HOST_LINE // Way.dtype.itemsize
 
 
 @emitted
@@ -66,6 +69,25 @@ def _set(cache: Cache, which: int, index: int) -> None:
 
 
 @inlined
+def _whole_set(cache: Cache, which: int, index: int) -> None:
+    first = (which * cache.sets + index) * cache.associativity
+    for way in range(0, cache.associativity, _LINE_WAYS):
+        _prefetch(location(cache.ways[first + way]))
+
+
+@inlined
+def _wide_sets(chip: Chip, partition: int, page: int, routes: int) -> None:
+    """For a machine with L3, whose sets are wide. A route's line is in the word before it."""
+    pool, memory = chip.inbox.pool, chip.memory
+    while routes:
+        position = page + lowest_bit(routes)
+        routes &= routes - 1
+        _whole_set(memory.l2, partition, l2_set(pool[position]))
+        if position > page:
+            _whole_set(memory.l3, 0, set_of(events.line_number(pool[position - 1]), memory.l3.sets))
+
+
+@inlined
 def _sets_in_page(chip: Chip, multiprocessor: int, first: int, tail: int) -> None:
     """Those of the lines from position `first` of the pool to the end of its page or queue."""
     pool, memory, page = chip.inbox.pool, chip.memory, first & -PAGE_WORDS
@@ -75,6 +97,9 @@ def _sets_in_page(chip: Chip, multiprocessor: int, first: int, tail: int) -> Non
     routes &= -1 << first - page
     if tail & -PAGE_WORDS == page:
         routes &= (1 << tail - page) - 1
+    if memory.l3.sets:
+        _wide_sets(chip, partition, page, routes)
+        return
     while routes:
         route = pool[page + lowest_bit(routes)]
         routes &= routes - 1
