@@ -44,7 +44,7 @@ def execute(job: Job, timing: bool, check: bool, selection: Selection | None = N
         model = TimingModel(job.program, job.machine, job.threads, job.blocks)
         if selection:
             model.record(selection.blocks, selection.limit)
-    driver = _Driver(job, Relay(model.routed, model.consume) if model else None, selection)
+    driver = _Driver(job, Relay(model) if model else None, selection)
     checking = Checking(driver.instance) if check else None
     timed = None
     try:

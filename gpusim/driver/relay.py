@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-Batch = NDArray[np.int64]
+if TYPE_CHECKING:
+    from gpusim.timing.model import TimingModel
 
 _BATCHES_IN_PLACE = 4  # a thread is not worth starting for fewer
 _BATCHES_AHEAD = 8
@@ -21,31 +22,33 @@ def _cores() -> int:
 
 
 class Relay:
-    """`consume` gets the same batches in the same order, on whichever thread.
+    """The model gets the same batches in the same order, on whichever thread.
 
-    `prepare` copies each on the sender's thread, which has the less to do.
+    The sender's thread has the less to do. It routes each batch, and helps while it is ahead.
     """
 
-    def __init__(self, prepare: Callable[[Batch], Batch], consume: Callable[[Batch], None]) -> None:
-        self.prepare, self.consume, self.batches = prepare, consume, 0
+    def __init__(self, model: TimingModel) -> None:
+        self.model, self.batches = model, 0
         self.worker: ThreadPoolExecutor | None = None
         self.pending: deque[Future[None]] = deque()
 
-    def send(self, events: Batch, count: int) -> None:
+    def send(self, events: NDArray[np.int64], count: int) -> None:
         """The caller may reuse `events` at once."""
-        batch = self.prepare(events[:count])
-        self.batches += 1
-        if self.batches == _BATCHES_IN_PLACE + 1 and _cores() > 1:
+        batch = self.model.routed(events[:count])
+        if self.batches == _BATCHES_IN_PLACE and _cores() > 1:
+            self.model.expect_help()
             self.worker = ThreadPoolExecutor(1, "gpusim-timing")
         if self.worker is None:
-            self.consume(batch)
-            return
+            self.model.consume(batch)
+        else:
+            self.pending.append(self.worker.submit(self.model.consume, batch))
+        self.batches += 1
         self.wait(_BATCHES_AHEAD)
-        self.pending.append(self.worker.submit(self.consume, batch))
 
     def wait(self, unfinished: int = 0) -> None:
         """Raises what `consume` raised."""
         while len(self.pending) > unfinished:
+            self.model.help(self.batches - unfinished)
             self.pending.popleft().result()
 
     def close(self) -> None:

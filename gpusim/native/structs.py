@@ -77,6 +77,15 @@ class Struct:
         """The struct's own bytes, as an array of one record."""
         return cast("np.ndarray[Any, Any]", self.__dict__["_memory"])
 
+    def copy(self: S, **changes: Any) -> S:
+        """Its pointers are to the same arrays and structs."""
+        own = self.__dict__
+        made = type(self)(**{name: own[name] for name in self._pointers if name in own})
+        made.as_array[:] = self.as_array
+        for name, value in changes.items():
+            made._write(name, value)
+        return made
+
     def _read(self, name: str) -> Any:
         if name not in self.field_types:
             raise AttributeError(name)

@@ -1,4 +1,4 @@
-"""Timing one warp's memory instruction, from the event that the engine sent for it."""
+"""Timing one warp's memory instruction in the load/store pipe and L1, from the engine's event."""
 
 from __future__ import annotations
 
@@ -6,18 +6,23 @@ import math
 
 from gpusim.engine import events
 from gpusim.native.jit import compiled, count_bits, inlined
+from gpusim.timing.caches import look_up, mark, note_store, valid_sectors
 from gpusim.timing.calendars import book, booked_until
-from gpusim.timing.memory import fetch_line, load_line, store_line, update_line
+from gpusim.timing.memory_state import Request
 from gpusim.timing.prefetch import beyond_page
+from gpusim.timing.promises import promise
 from gpusim.timing.queues import PAGE_WORDS, pop
+from gpusim.timing.routes import l1_set
 from gpusim.timing.state import (
     AS_ONE,
     ATOMIC,
     FLOATING,
-    L2_LOAD,
     LOAD,
     LOAD_STORE_PIPE,
+    MOST_REQUESTS,
+    NEVER,
     NONE,
+    PROMISED,
     STORE,
     SWAPPING,
     Chip,
@@ -26,13 +31,16 @@ from gpusim.timing.state import (
 )
 
 _REMEMBERED = 16  # accesses
+_MOST_LINES = 255  # of an event
 
 
 @inlined
 def room_in_queue(chip: Chip) -> int:
     """When the load/store pipe's queue can take another access."""
-    depth = chip.multiprocessors[chip.turn].access_cycles * chip.queue_entries
-    return booked_until(chip, LOAD_STORE_PIPE) - int(depth)
+    unit = chip.multiprocessors[chip.turn]
+    if unit.requests > MOST_REQUESTS - _MOST_LINES:
+        return NEVER
+    return booked_until(chip, LOAD_STORE_PIPE) - int(unit.access_cycles * chip.queue_entries)
 
 
 @inlined
@@ -47,14 +55,15 @@ def _take_pipe(chip: Chip, op: Op, time: int, cycles: int) -> int:
 
 
 @inlined
-def _hold_back(chip: Chip, time: int, last: int) -> None:
+def hold_back(chip: Chip) -> None:
     """The pipe stands still while its requests are too far ahead of L2 and DRAM."""
-    free = max(last, booked_until(chip, LOAD_STORE_PIPE))
-    blocked = int(chip.memory.accepted) - chip.memory.backlog_cycles - free
+    unit, free = chip.multiprocessors[chip.turn], booked_until(chip, LOAD_STORE_PIPE)
+    until = unit.accepted - chip.backlog_cycles
+    blocked = until - max(free, chip.start)
     if blocked > 0:
-        book(chip, LOAD_STORE_PIPE, time, blocked)
+        chip.booked_until[LOAD_STORE_PIPE] = until
         chip.blocked_cycles += blocked
-        chip.multiprocessors[chip.turn].access_cycles += blocked / _REMEMBERED
+        unit.access_cycles += blocked / _REMEMBERED
 
 
 @inlined
@@ -71,42 +80,76 @@ def banked_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
     return last + latency + replays + min(op.words, wavefronts) - 1
 
 
+@inlined
+def request_at(chip: Chip, index: int) -> Request:
+    """One of the current multiprocessor's."""
+    return chip.requests[chip.turn * MOST_REQUESTS + index]
+
+
+@inlined
+def _load_line(chip: Chip, request: Request, index: int) -> int:
+    """Leave the request the sectors that L1 lacks. Returns when the line is there."""
+    sectors, line = events.line_sectors(request.word), events.line_number(request.word)
+    way = look_up(chip.l1, chip.turn, l1_set(request.route), line)
+    missing = sectors & ~valid_sectors(way.key)
+    chip.l1.sectors += count_bits(sectors)
+    chip.l1.misses += count_bits(missing)
+    request.word ^= sectors ^ missing
+    request.earlier = way.ready
+    if missing:
+        mark(way, missing, 0)
+        way.ready = PROMISED + index
+    return way.ready
+
+
+@inlined
+def _store_line(chip: Chip, request: Request, warp: int, joins: bool) -> int:
+    """The sectors to send. One that `joins` its warp's last store shares those that both have."""
+    word = request.word
+    sectors = events.line_sectors(word)
+    if chip.keeps_stores:
+        way = look_up(chip.l1, chip.turn, l1_set(request.route), events.line_number(word))
+        mark(way, sectors & ~events.line_partial_sectors(word), 0)
+        sectors = note_store(way, warp & 0xFF, sectors, joins)
+    return count_bits(sectors)
+
+
 @compiled
-def global_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
-    """When a global access that issues at `time` is complete."""
-    memory = chip.memory
-    header = pop(chip.inbox, queue)
+def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -> int:
+    """The scoreboard's entry for op `number`, if it issues at `time`."""
+    op, unit, header = chip.ops[number], chip.multiprocessors[chip.turn], pop(chip.inbox, queue)
     lines, cost = events.access_lines(header), events.access_cost(header)
-    moving = 0.0 if op.kind == ATOMIC else cost * memory.wavefront_cycles
-    cycles = max(math.ceil(max(lines * memory.line_cycles, moving)), op.interval)
-    last = _take_pipe(chip, op, time, cycles)
-    complete = last + op.latency
-    departure = float(chip.departed)
-    memory.accepted = 0.0
+    moving = 0.0 if op.kind == ATOMIC else cost * chip.wavefront_cycles
+    cycles = max(math.ceil(max(lines * chip.line_cycles, moving)), op.interval)
+    complete = _take_pipe(chip, op, time, cycles) + op.latency
+    departure, index = float(chip.departed), unit.requests
     page = NONE if lines > 2 else queue.head // PAGE_WORDS
     for _ in range(lines):
         if queue.head // PAGE_WORDS != page:
             page = queue.head // PAGE_WORDS
             beyond_page(chip, queue)
-        word = pop(chip.inbox, queue)
-        memory.line, memory.route = events.line_number(word), pop(chip.inbox, queue)
-        sectors = events.line_sectors(word)
-        sent, partial = count_bits(sectors), events.line_partial_sectors(word)
+        request = request_at(chip, index)
+        request.word = pop(chip.inbox, queue)
+        request.route = pop(chip.inbox, queue)
+        request.kind, request.promise, request.time = op.kind, unit.promises, departure
         if op.kind == LOAD:
-            misses = memory.l1.misses
-            ready = load_line(memory, sectors, departure)
-            sent = memory.l1.misses - misses
-        elif op.kind == L2_LOAD:
-            ready = fetch_line(memory, sectors, departure)
+            ready = _load_line(chip, request, index)
+            if ready < PROMISED:
+                complete = max(complete, ready)
+                continue
         elif op.kind == STORE:
-            joins = op.follows_store != 0 and lines <= memory.joined_lines
-            ready = store_line(memory, word, joins, departure)
-        else:
+            joins = op.follows_store != 0 and lines <= chip.joined_lines
+            request.count = _store_line(chip, request, warp, joins)
+        elif op.kind == ATOMIC:
             # The event does not say which lines have the repeated addresses.
-            passes = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines
-            floats = (cost & 0xFF if lines == 1 else 1) * (op.meeting == FLOATING)
-            ready = update_line(memory, sectors, partial, passes, floats, departure)
-        complete = max(complete, ready)
-        departure += sent * memory.port_cycles
-    _hold_back(chip, time, last)
-    return complete
+            request.passes = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines
+            request.count = (cost & 0xFF if lines == 1 else 1) * (op.meeting == FLOATING)
+        departure += count_bits(events.line_sectors(request.word)) * chip.port_cycles
+        index += 1
+
+    owner = chip.warps[warp]
+    if index > unit.requests or (chip.in_order_accesses and owner.unanswered):
+        unit.requests = index
+        return promise(chip, warp, number, complete << chip.op_bits | number, NONE, NONE)
+    owner.drained = max(owner.drained, complete)
+    return (owner.drained if chip.in_order_accesses else complete) << chip.op_bits | number

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpusim.native.jit import compiled, inlined
-from gpusim.timing.queues import free_stream, has_room, is_empty
+from gpusim.timing.queues import free_queues, free_stream, has_room, is_empty
 from gpusim.timing.state import (
     AT_BARRIER,
     FINISHED,
@@ -13,6 +13,7 @@ from gpusim.timing.state import (
     RUNNING,
     WINDOW,
     Chip,
+    Multiprocessor,
     Place,
     Queue,
 )
@@ -114,7 +115,7 @@ def dispatch(chip: Chip) -> bool:
 
 @inlined
 def retire(chip: Chip, number: int) -> None:
-    """Free a place whose warps have finished."""
+    """Take a block whose warps have finished off its multiprocessor."""
     place = chip.places[number]
     unit = chip.multiprocessors[place.multiprocessor]
     older, following = NONE, unit.oldest
@@ -127,13 +128,30 @@ def retire(chip: Chip, number: int) -> None:
     if unit.youngest == number:
         unit.youngest = older
     place.younger = NONE
+    if unit.first_retired == NONE:
+        unit.first_retired = number
+    else:
+        chip.places[unit.last_retired].younger = number
+    unit.last_retired = number
+    free_queues(chip.inbox, place.stream)
+
+
+@inlined
+def free_places(chip: Chip, unit: Multiprocessor) -> None:
+    """Offer the dispatcher those of a multiprocessor's retired blocks."""
+    number, unit.first_retired = unit.first_retired, NONE
+    if number == NONE:
+        return
     if chip.first_free == NONE:
         chip.first_free = number
     else:
         chip.places[chip.last_free].younger = number
-    chip.last_free = number
-    chip.finish = max(chip.finish, place.drained)
-    free_stream(chip.inbox, place.stream)
+    chip.last_free = unit.last_retired
+    while number != NONE:
+        place = chip.places[number]
+        chip.finish = max(chip.finish, place.drained)
+        free_stream(chip.inbox, place.stream)
+        number = place.younger
 
 
 @compiled
@@ -170,7 +188,8 @@ def stop_warp(chip: Chip, number: int, index: int, state: int) -> None:
     elif state == FINISHED:
         place.alive -= 1
         place.release = max(place.release, warp.time)
-        place.drained = max(place.drained, warp.time, warp.drained * chip.waits_for_stores)
+        drained = max(warp.drained, (chip.start + WINDOW) * warp.unanswered)
+        place.drained = max(place.drained, warp.time, drained * chip.waits_for_stores)
     else:
         place.parked += 1
         chip.parked += 1

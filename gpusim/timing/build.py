@@ -12,14 +12,16 @@ from numpy.typing import DTypeLike, NDArray
 from gpusim.machines import Machine, Occupancy
 from gpusim.machines.occupancy import shared_footprint
 from gpusim.native.structs import S, Table, address_of
-from gpusim.timing import spares, state
+from gpusim.timing import memory_state, spares, state
 from gpusim.timing.dram import DELAYS
 from gpusim.timing.queues import PAGE_WORDS, SPARE_PAGES
 from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
 
 _MAPPED_BYTES = 1 << 21
-_NO_WAYS = np.zeros(0, state.Way.dtype)
+_MOST_PROMISES = 1001  # of one multiprocessor in a window; four for each instruction that fits
+_OTHER_PROMISES = 4  # that an op may make, besides one for each late read
+_NO_WAYS = np.zeros(0, memory_state.Way.dtype)
 _WAITS = -np.log(np.linspace(0.02, 0.85, DELAYS))  # a queue's, which are nearly exponential
 _LUCKS = _WAITS / _WAITS.mean()
 _NO_BLOCKS = np.array([NONE], np.int64)
@@ -60,13 +62,31 @@ def build_chip(
     scheduler_calendars = 1 + len(tables.pipes)
     calendars = state.ISSUE_SLOTS + unit.schedulers * scheduler_calendars
     multiprocessors = Table(state.Multiprocessor, count)
-    multiprocessors.rows["oldest"] = multiprocessors.rows["started"] = NONE
+    for field in ("oldest", "started", "window", "first_retired"):
+        multiprocessors.rows[field] = NONE
     multiprocessors.rows["partition"] = np.arange(count) % machine.l2.partitions
     shared_in_use = occupancy.blocks_per_multiprocessor * shared_footprint(unit, shared_bytes)
     has_arguments = (tables.ops["kind"] >= state.LOAD).any()
+    l1, line, sector = machine.l1, machine.memory.line_bytes, machine.memory.sector_bytes
+    l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
+    late_reads = int((tables.ops["more_end"] - tables.ops["late_reads"]).max())
+    promise_rows = _MOST_PROMISES + late_reads + _OTHER_PROMISES
     return state.Chip(
         inbox=_inbox(tables, warps, blocks, occupancy.resident_blocks, pool_bytes),
-        memory=_memory_system(machine, count, shared_in_use),
+        memory=_memory_system(machine, count),
+        offer=state.Offer(),
+        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency),
+        keeps_stores=l1.keeps_stores,
+        joined_lines=l1.joined_lines,
+        backlog_cycles=l1.backlog_cycles,
+        line_cycles=1 / l1.lines_per_cycle,
+        wavefront_cycles=4 * machine.shared.banks / l1.bytes_per_cycle,
+        port_cycles=sector / l1.port_bytes_per_cycle,
+        requests=_Rows(spares.borrow(count * state.MOST_REQUESTS, memory_state.Request.dtype)),
+        serving_order=np.empty(count * state.MOST_REQUESTS, np.int32),
+        promises=_Rows(spares.borrow(count * promise_rows, state.Promise.dtype)),
+        promise_rows=promise_rows,
+        most_promises=_MOST_PROMISES,
         ops=_Rows(tables.ops.copy()),
         more_rows=tables.more_rows,
         scoreboards=_zeros(places * warps * tables.rows, np.int64),
@@ -84,8 +104,7 @@ def build_chip(
         schedulers=unit.schedulers,
         scheduler_calendars=scheduler_calendars,
         calendars=calendars,
-        free_cycles=np.zeros(calendars, np.int64),
-        booked_until=np.zeros(count * calendars, np.int64),
+        calendar_rows=np.zeros(2 * count * calendars, np.int64),
         queue_entries=unit.queue_entries,
         wavefront_latency=machine.shared.wavefront_latency,
         block_interval=dispatch.block_interval,
@@ -103,11 +122,35 @@ def build_chip(
     )
 
 
-def build_router(machine: Machine, memory: state.MemorySystem) -> state.Router:
+def build_helper(chip: state.Chip, tables: Tables) -> state.Chip:
+    """For a second thread. The chip must be at rest."""
+    return chip.copy(
+        inbox=chip.inbox.copy(free_pages=0),
+        l1=chip.l1.copy(sectors=0, misses=0, used=np.empty_like(chip.l1.used), used_count=0),
+        ops=_Rows(tables.ops.copy()),
+        agenda=_table(state.Appointment, chip.place_count + 1),
+        load_store_cycles=0,
+        blocked_cycles=0,
+        may_park=False,
+    )
+
+
+def add_counts(chip: state.Chip, helper: state.Chip) -> None:
+    for name in state.OP_COUNTS:
+        chip.ops.rows[name] += helper.ops.rows[name]
+    chip.load_store_cycles += helper.load_store_cycles
+    chip.blocked_cycles += helper.blocked_cycles
+    l1, other = chip.l1, helper.l1
+    l1.sectors, l1.misses = l1.sectors + other.sectors, l1.misses + other.misses
+    l1.used[l1.used_count :][: other.used_count] = other.used[: other.used_count]
+    l1.used_count += other.used_count
+
+
+def build_router(machine: Machine, chip: state.Chip) -> memory_state.Router:
     l2, line = machine.l2, machine.memory.line_bytes
-    return state.Router(
-        l1_sets=memory.l1.sets,
-        l2_sets=memory.l2.sets,
+    return memory_state.Router(
+        l1_sets=chip.l1.sets,
+        l2_sets=chip.memory.l2.sets,
         homes=l2.partitions if l2.homed else 1,
         slices=l2.slices,
         home_shift=_shift(l2.home_bytes // line),
@@ -142,17 +185,20 @@ def _inbox(tables: Tables, warps: int, blocks: int, slots: int, pool_bytes: int)
     )
 
 
-def _cache(copies: int, lines: int, ways: int, latency: int) -> state.Cache:
+def _cache(copies: int, lines: int, ways: int, latency: int) -> memory_state.Cache:
     sets = max(lines // ways, 1) if copies else 0
-    rows = spares.borrow(copies * sets * ways, state.Way.dtype) if sets else _NO_WAYS
+    rows = spares.borrow(copies * sets * ways, memory_state.Way.dtype) if sets else _NO_WAYS
     used = np.empty(copies * sets + 1, np.int32)
-    return state.Cache(ways=_Rows(rows), associativity=ways, sets=sets, latency=latency, used=used)
+    return memory_state.Cache(
+        ways=_Rows(rows), associativity=ways, sets=sets, latency=latency, used=used
+    )
 
 
 def dismantle(chip: state.Chip) -> None:
     """Leave a finished chip's large arrays to the next, with its caches emptied."""
-    spares.hand_back(chip.inbox.pool)
-    for level in (chip.memory.l1, chip.memory.l2, chip.memory.l3):
+    for array in (chip.inbox.pool, chip.requests.rows, chip.promises.rows):
+        spares.hand_back(array)
+    for level in (chip.l1, chip.memory.l2, chip.memory.l3):
         if level.sets:
             rows, ways = level.ways.rows, level.associativity
             sets = rows[: len(rows) // ways * ways].view(np.int64).reshape(-1, 2 * ways)
@@ -176,21 +222,19 @@ def _shift(lines: int) -> int:
     return lines.bit_length() - 1
 
 
-def _memory_system(machine: Machine, count: int, shared_in_use: int) -> state.MemorySystem:
+def _memory_system(machine: Machine, count: int) -> memory_state.MemorySystem:
     l1, l2, l3, dram = machine.l1, machine.l2, machine.l3, machine.dram
     line, sector = machine.memory.line_bytes, machine.memory.sector_bytes
-    l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
     slices = l2.partitions * l2.slices
-    return state.MemorySystem(
-        l1=_cache(count, l1_bytes // line, l1.ways, l1.latency),
+    return memory_state.MemorySystem(
         l2=_cache(l2.partitions, l2.bytes // l2.partitions // line, l2.ways, l2.latency),
         l3=_cache(bool(l3.bytes), l3.bytes // line, l3.ways, l3.latency),
-        l3_banks=Table(state.Server, dram.channels),
-        ports=Table(state.Server, 2 * count),
-        slices=Table(state.Server, slices),
-        slice_data=Table(state.Server, slices),
-        channels=Table(state.Server, dram.channels),
-        link=Table(state.Server, 1),
+        l3_banks=Table(memory_state.Server, dram.channels),
+        ports=Table(memory_state.Server, 2 * count),
+        slices=Table(memory_state.Server, slices),
+        slice_data=Table(memory_state.Server, slices),
+        channels=Table(memory_state.Server, dram.channels),
+        link=Table(memory_state.Server, 1),
         open_rows=_zeros(dram.channels * dram.banks, np.int64),
         banks=dram.channels * dram.banks,
         row_shift=_shift(dram.row_bytes // line),
@@ -211,8 +255,6 @@ def _memory_system(machine: Machine, count: int, shared_in_use: int) -> state.Me
         refresh_interval=dram.refresh_interval,
         refresh_cycles=dram.refresh_cycles,
         fetches=_fetches(dram.fetch_bytes // sector),
-        line_cycles=1 / l1.lines_per_cycle,
-        wavefront_cycles=4 * machine.shared.banks / l1.bytes_per_cycle,
         store_port_cycles=sector / l1.store_bytes_per_cycle,
         l3_cycles=sector * dram.channels / l3.bytes_per_cycle,
         port_cycles=sector / l1.port_bytes_per_cycle,
@@ -227,10 +269,7 @@ def _memory_system(machine: Machine, count: int, shared_in_use: int) -> state.Me
         float_atomic_cycles=l2.float_atomic_cycles,
         least_atomic_cycles=l2.atomic_line_cycles,
         merge_cycles=l2.merge_cycles,
-        keeps_stores=l1.keeps_stores,
-        joined_lines=l1.joined_lines,
         turnaround=dram.turnaround,
         atomic_cycles=l2.atomic_cycles,
         write_batch_cycles=dram.write_batch_bytes * dram.channels / dram.bytes_per_cycle,
-        backlog_cycles=l1.backlog_cycles,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpusim.native.jit import count_bits, inlined
-from gpusim.timing.state import Cache, Way
+from gpusim.timing.memory_state import Cache, Way
 
 _DIRTY_SHIFT = 8
 _FILLED_SHIFT = 16
@@ -81,6 +81,17 @@ def look_up(cache: Cache, which: int, index: int, line: int) -> Way:
             break
     cache.evicted, cache.first = key, first
     return ways[first]
+
+
+@inlined
+def replace_ready(cache: Cache, which: int, index: int, line: int, old: int, new: int) -> None:
+    """Change when `line` arrives, if it is still there and nothing else has changed that."""
+    first = (which * cache.sets + index) * cache.associativity
+    for position in range(first, first + cache.associativity):
+        way = cache.ways[position]
+        if line_of(way.key) == line:
+            way.ready = new if way.ready == old else way.ready
+            break
 
 
 @inlined

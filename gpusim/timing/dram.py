@@ -12,7 +12,7 @@ from gpusim.timing.caches import (
     valid_sectors,
 )
 from gpusim.timing.hashes import scramble, set_of, spread
-from gpusim.timing.state import MemorySystem, Server
+from gpusim.timing.memory_state import MemorySystem, Server
 
 DELAYS = 256
 

@@ -11,6 +11,7 @@ from gpusim.ir.costs import Cost
 from gpusim.lower.program import Instruction, Program
 from gpusim.machines import Machine, Occupancy
 from gpusim.timing import state
+from gpusim.timing.memory_state import Cache
 from gpusim.timing.result import Timing
 from gpusim.timing.tables import Tables
 
@@ -62,7 +63,7 @@ def explain(
         launch_cycles=launch,
         stalls=stalls,
         utilisation=utilisation,
-        l1_hit_rate=_hit_rate(memory.l1),
+        l1_hit_rate=_hit_rate(chip.l1),
         l2_hit_rate=_hit_rate(memory.l2),
         dram_read_bytes=memory.dram_read_sectors * machine.memory.sector_bytes,
         dram_write_bytes=memory.dram_write_sectors * machine.memory.sector_bytes,
@@ -70,7 +71,7 @@ def explain(
     )
 
 
-def _hit_rate(cache: state.Cache) -> float:
+def _hit_rate(cache: Cache) -> float:
     return 1 - cache.misses / cache.sectors if cache.sectors else 0.0
 
 

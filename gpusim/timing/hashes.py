@@ -19,6 +19,13 @@ def scramble(number: int) -> int:
 
 
 @inlined
+def divided(number: int, count: int) -> tuple[int, int]:
+    """`divmod` in floats, which SIMD can divide. It is exact for the 40 bits of a line's number."""
+    quotient = int(number / count)
+    return quotient, number - quotient * count
+
+
+@inlined
 def spread(number: int, count: int) -> int:
     """Which of `count` units serves `number`.
 
@@ -27,7 +34,8 @@ def spread(number: int, count: int) -> int:
     """
     group = number >> _GROUP_BITS
     moved = (group ^ group >> 3 & 7) * 45 & _GROUPS - 1 | group & -_GROUPS
-    return (moved << _GROUP_BITS | (number ^ scramble(group)) & (1 << _GROUP_BITS) - 1) % count
+    within = (number ^ scramble(group)) & (1 << _GROUP_BITS) - 1
+    return divided(moved << _GROUP_BITS | within, count)[1]
 
 
 @inlined
@@ -40,7 +48,7 @@ def _folded(line: int, sets: int) -> int:
 
 @inlined
 def set_of(line: int, sets: int) -> int:
-    return _folded(line, sets) % sets
+    return divided(_folded(line, sets), sets)[1]
 
 
 @inlined
@@ -49,6 +57,6 @@ def owner(line: int, sets: int, count: int, shift: int) -> int:
 
     The lines of one set take turns, and so do neighbouring spans.
     """
-    row, index = divmod(_folded(line, sets), sets)
+    row, index = divided(_folded(line, sets), sets)
     span = index >> shift
-    return (row + span + scramble(span // count)) % count
+    return divided(row + span + scramble(divided(span, count)[0]), count)[1]

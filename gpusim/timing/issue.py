@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from gpusim.native.jit import compiled, inlined, lowest_bit
 from gpusim.timing.accesses import banked_access, global_access, room_in_queue
+from gpusim.timing.answers import pass_fence
 from gpusim.timing.blocks import queue_of, stop_warp
 from gpusim.timing.calendars import book, booked_until
-from gpusim.timing.queues import has_room, is_empty, pop
+from gpusim.timing.promises import later
+from gpusim.timing.queues import is_empty, pop
 from gpusim.timing.scoreboard import (
     await_operands,
     board_of,
@@ -18,6 +20,7 @@ from gpusim.timing.scoreboard import (
 from gpusim.timing.state import (
     ARITHMETIC,
     AT_BARRIER,
+    AWAITING,
     BANKED,
     BARRIER,
     COMMIT,
@@ -26,6 +29,8 @@ from gpusim.timing.state import (
     ISSUE_SLOTS,
     LOAD,
     LOAD_STORE_PIPE,
+    NEVER,
+    NONE,
     PARKED,
     QUEUE_ROW,
     RUNNING,
@@ -94,7 +99,7 @@ def _take_slots(chip: Chip, op: Op, warp: Warp, time: int) -> int:
 
 
 @inlined
-def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[int, int]:
+def _enqueue(chip: Chip, op: Op, queue: Queue, time: int) -> tuple[int, int]:
     """Send an op to a pipe that the schedulers share. Those serve warps in order of arrival.
 
     Returns when it is complete, and when its warp may go on: not before the queues have room.
@@ -103,11 +108,6 @@ def _enqueue(chip: Chip, op: Op, warp: Warp, queue: Queue, time: int) -> tuple[i
     if op.kind == BANKED:
         complete = banked_access(chip, op, queue, time)
         room = complete if op.meeting == SWAPPING else 0  # its warp runs the loop
-    elif op.kind >= LOAD:
-        complete = global_access(chip, op, queue, time)
-        warp.drained = max(warp.drained, complete)
-        if chip.in_order_accesses:
-            complete = warp.drained
     else:
         complete = book(chip, op.pipe, time, op.interval) - op.interval + 1 + op.latency
         if op.kind == THREAD_ID:
@@ -154,7 +154,6 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
     time, number, last, end = warp.time, warp.op, warp.last, chip.start + WINDOW
     unit, state = chip.multiprocessors[chip.turn], RUNNING
     place.throttled &= ~(1 << member)
-    chip.memory.writer = index & 0xFF
     if time < chip.start:
         _refuse(chip.ops[number], warp, chip.start - time)
         time = chip.start
@@ -177,7 +176,11 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
                 _log(chip, index, number, time, time)
             last, number = 0, 0
             continue
-        time = await_operands(chip, op, board, time)
+        ready = await_operands(chip, op, board, time)
+        if ready >= end:
+            time, state = (time, AWAITING) if ready == NEVER else (ready, RUNNING)
+            break
+        time = ready if unit.promises <= chip.most_promises else end
         if time >= end:
             break
         if op.kind >= BANKED:
@@ -198,13 +201,17 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if op.kind == ARITHMETIC:
             book(chip, op.pipe + warp.calendars, time, op.interval)
             ready, time = time + op.latency + crowding, time + op.gap
-        else:
-            ready, time = _enqueue(chip, op, warp, queue, time)
+        elif op.kind < LOAD:
+            ready, time = _enqueue(chip, op, queue, time)
+        entry = ready << chip.op_bits | number
+        if op.kind >= LOAD:
+            entry, time = global_access(chip, index, number, queue, time), time + op.gap
         if place.logged:
             _log(chip, index, number, cycle, time)
-        entry = ready << chip.op_bits | number
         if op.late_reads < op.more_end:
-            entry = pass_on_wait(chip, op, board, cycle, entry)
+            entry = pass_on_wait(chip, index, number, cycle, entry)
+        if op.joins:
+            entry = later(chip, index, number, entry, board[op.writes[0]], NONE)
         post_results(chip, op, board, entry)
         if op.kind >= BANKED:
             board[QUEUE_ROW] = chip.departed << chip.op_bits | number
@@ -214,23 +221,25 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
             place.release = max(place.release, ready)
             state = AT_BARRIER
         elif op.kind == FENCE:
-            held = max(max(ready, warp.drained) - time, 0)
-            op.held += held
-            warp.released = time = time + held
+            op.held += max(ready - time, 0)
+            time = pass_fence(chip, warp, number, max(ready, time))
+            state = AWAITING if warp.unanswered else RUNNING
         elif op.kind == COMMIT:
             close_group(chip, board)
         last, number = number, op.next
 
     warp.time, warp.op, warp.last = time, number, last
-    chip.wakes[index] = time
+    chip.wakes[index] = NEVER if state == AWAITING or place.throttled >> member & 1 else time
     place.local = place.local & ~(1 << member) | chip.ops[last].local << member
     if state == _STARVED:
         if chip.inbox.streams[place.stream].ended:
             state = FINISHED
-        elif has_room(chip.inbox):
-            return False
-        else:
+        elif chip.may_park:
             state = PARKED
-    if state != RUNNING:
+        else:
+            return False
+    if state == AWAITING:
+        warp.state = AWAITING
+    elif state != RUNNING:
         stop_warp(chip, place_number, index, state)
     return True

@@ -1,4 +1,4 @@
-"""The path of one cache line of a global access: L1, the port, L2 and DRAM.
+"""The path of one cache line of a global access beyond L1: the port, L2 and DRAM.
 
 Ports, slices, the link between partitions and channels are queues. Their backlogs drain side by
 side, so a request sets out when the slowest of those on its path takes it up, and then needs that
@@ -15,12 +15,11 @@ from gpusim.timing.caches import (
     dirty_sectors,
     look_up,
     mark,
-    note_store,
     valid_sectors,
 )
 from gpusim.timing.dram import luck, read_line, serve, write_back
-from gpusim.timing.routes import home_of, l1_set, l2_set, slice_of
-from gpusim.timing.state import MemorySystem, Way
+from gpusim.timing.memory_state import MemorySystem, Way
+from gpusim.timing.routes import home_of, l2_set, slice_of
 
 _RECENT = 512  # cycles over which the load is averaged
 
@@ -124,26 +123,13 @@ def _send(memory: MemorySystem, packets: int, time: float) -> float:
     return max(time, serve(memory, port, packets * memory.store_port_cycles))
 
 
-@compiled
+@inlined
 def fetch_line(memory: MemorySystem, sectors: int, time: float) -> int:
     """When the sectors reach the registers from beyond L1."""
     cycles = count_bits(sectors) * memory.port_cycles
     time = _send(memory, 1, time) + memory.congestion * luck(memory, memory.line)
     time = max(time, serve(memory, memory.ports[2 * memory.multiprocessor], cycles))
     return _read_l2(memory, sectors, time)
-
-
-@inlined
-def load_line(memory: MemorySystem, sectors: int, time: float) -> int:
-    """When the sectors reach the registers, or an earlier time if L1 already has them."""
-    way = look_up(memory.l1, memory.multiprocessor, l1_set(memory.route), memory.line)
-    missing = sectors & ~valid_sectors(way.key)
-    memory.l1.sectors += count_bits(sectors)
-    if missing:
-        memory.l1.misses += count_bits(missing)
-        mark(way, missing, 0)
-        way.ready = max(way.ready, fetch_line(memory, missing, time))
-    return way.ready
 
 
 @inlined
@@ -161,19 +147,15 @@ def _dirty(memory: MemorySystem, way: Way, valid: int, sectors: int) -> None:
 
 
 @inlined
-def store_line(memory: MemorySystem, word: int, joins: bool, time: float) -> int:
+def store_line(memory: MemorySystem, word: int, sent: int, time: float) -> int:
     """When L2 has acknowledged the store. The mask of partly written sectors is one more packet.
 
-    One that `joins` its warp's last store travels with it, as far as they have the same sectors.
+    Only `sent` sectors travel: the rest went with its warp's last store.
     """
     sectors, partial = events.line_sectors(word), events.line_partial_sectors(word)
-    partition, home, sent = memory.partition, _home(memory), sectors
-    if memory.keeps_stores:
-        kept = look_up(memory.l1, memory.multiprocessor, l1_set(memory.route), memory.line)
-        mark(kept, sectors & ~partial, 0)
-        sent = note_store(kept, memory.writer, sectors, joins)
+    partition, home = memory.partition, _home(memory)
     if sent:
-        packets = count_bits(sent) + (partial != 0)
+        packets = sent + (partial != 0)
         time = _send(memory, packets, time)
         if home != partition:
             time = _cross_link(memory, packets, time)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,11 +11,19 @@ from gpusim.errors import LaunchError
 from gpusim.lower.program import Program
 from gpusim.machines import Machine
 from gpusim.timing import clock
-from gpusim.timing.build import build_chip, build_router, dismantle, log_issues
+from gpusim.timing.build import (
+    add_counts,
+    build_chip,
+    build_helper,
+    build_router,
+    dismantle,
+    log_issues,
+)
 from gpusim.timing.explain import explain
 from gpusim.timing.issues import read_issues
 from gpusim.timing.result import Issues, Timing
 from gpusim.timing.routes import add_routes
+from gpusim.timing.state import Chip
 from gpusim.timing.tables import tables_for
 
 POOL_BYTES = 64 << 20
@@ -41,24 +51,43 @@ class TimingModel:
         self._chip = build_chip(
             self._tables, machine, self._occupancy, shared_bytes, blocks, pool_bytes
         )
-        self._router = build_router(machine, self._chip.memory)
+        self._router = build_router(machine, self._chip)
+        self._helper: Chip | None = None
 
     def routed(self, events: NDArray[np.int64]) -> NDArray[np.int64]:
-        """A copy for `consume`. It may be made while another thread is in `consume`."""
-        router = self._router
-        router.events, router.count = events, len(events)
-        router.routed = routed = np.empty(2 * len(events), np.int64)
-        return routed[: add_routes(router.address)]
+        """A copy, over a row of routes. It may be made while another thread is in `consume`."""
+        router, routed = self._router, np.empty((2, len(events)), np.int64)
+        routed[0] = events
+        router.events, router.routes, router.count = *routed, len(events)
+        add_routes(router.address)
+        return routed
 
     def consume(self, routed: NDArray[np.int64]) -> None:
         inbox = self._chip.inbox
-        inbox.events, inbox.position, inbox.count = routed, 0, len(routed)
+        inbox.events, inbox.routes = routed
+        inbox.position, inbox.count = 0, routed.shape[1]
         self._advance()
+        self._chip.offer.batches += 1
+
+    def expect_help(self) -> None:
+        """Call it while no thread is in `consume`. A recorded launch takes no help."""
+        if not self._chip.issue_limit:
+            self._helper = build_helper(self._chip, self._tables)
+            self._chip.offer.helper = self._helper.address
+
+    def help(self, batches: int) -> None:
+        """Work beside the thread in `consume`, while that pays, until it has had `batches`."""
+        helper, status = self._helper, clock.PAUSED
+        while helper and status == clock.PAUSED:
+            helper.awaited_batches, helper.effort = batches, _EFFORT
+            status = clock.advance(helper.address)
 
     def finish(self) -> Timing:
         """Time what is left, once. Blocks that have not ended stop where their events do."""
         self._chip.inbox.closed = 1
         self._advance()
+        if self._helper:
+            add_counts(self._chip, self._helper)
         timing = explain(
             self._chip, self._tables, self._program, self._machine, self._occupancy, self._blocks
         )
@@ -74,7 +103,9 @@ class TimingModel:
 
     def _advance(self) -> None:
         status = clock.PAUSED
-        while status == clock.PAUSED:
+        while status in (clock.PAUSED, clock.AWAITING_HELPER):
+            if status == clock.AWAITING_HELPER:
+                time.sleep(0)  # it may need this core
             self._chip.effort = _EFFORT
             status = clock.advance(self._chip.address)
         if status == clock.TOO_LONG:

@@ -15,13 +15,15 @@ from gpusim.engine import events
 from gpusim.native.jit import compiled, emitted, inlined, location, lowest_bit
 from gpusim.timing.blocks import queue_of
 from gpusim.timing.hashes import set_of
+from gpusim.timing.memory_state import Cache, Way
 from gpusim.timing.queues import PAGE_WORDS, page_after
 from gpusim.timing.routes import home_of, is_route, l1_set, l2_set
-from gpusim.timing.state import Appointment, Cache, Chip, Queue, Way
+from gpusim.timing.state import MOST_REQUESTS, STORE, Appointment, Chip, Queue
 
 _HOST_LINE = 64  # bytes
 _BOARD_LINES = 2
 _LINE_WAYS = _HOST_LINE // Way.dtype.itemsize
+_MOST_WAYS = 16  # the host reads ahead by itself in a wider set
 
 
 @emitted
@@ -64,48 +66,40 @@ def _events(chip: Chip, due: Appointment) -> None:
 @inlined
 def _set(cache: Cache, which: int, index: int) -> None:
     first = (which * cache.sets + index) * cache.associativity
-    _prefetch(location(cache.ways[first]))
-    _prefetch(location(cache.ways[first + cache.associativity - 1]))
-
-
-@inlined
-def _whole_set(cache: Cache, which: int, index: int) -> None:
-    first = (which * cache.sets + index) * cache.associativity
-    for way in range(0, cache.associativity, _LINE_WAYS):
+    for way in range(0, min(cache.associativity, _MOST_WAYS), _LINE_WAYS):
         _prefetch(location(cache.ways[first + way]))
 
 
 @inlined
-def _wide_sets(chip: Chip, partition: int, page: int, routes: int) -> None:
-    """For a machine with L3, whose sets are wide. A route's line is in the word before it."""
-    pool, memory = chip.inbox.pool, chip.memory
-    while routes:
-        position = page + lowest_bit(routes)
-        routes &= routes - 1
-        _whole_set(memory.l2, partition, l2_set(pool[position]))
-        if position > page:
-            _whole_set(memory.l3, 0, set_of(events.line_number(pool[position - 1]), memory.l3.sets))
+def prefetch_request(chip: Chip, index: int) -> None:
+    _prefetch(location(chip.requests[index]))
+
+
+@inlined
+def before_serving(chip: Chip, index: int) -> None:
+    """The sets beyond L1 that a request will look in."""
+    memory, request = chip.memory, chip.requests[index]
+    partition = chip.multiprocessors[index // MOST_REQUESTS].partition
+    home = home_of(request.route) if memory.homed else partition
+    _set(memory.l2, home, l2_set(request.route))
+    _set(memory.l2, partition if request.kind < STORE else home, l2_set(request.route))
+    if memory.l3.sets:
+        _set(memory.l3, 0, set_of(events.line_number(request.word), memory.l3.sets))
 
 
 @inlined
 def _sets_in_page(chip: Chip, multiprocessor: int, first: int, tail: int) -> None:
-    """Those of the lines from position `first` of the pool to the end of its page or queue."""
-    pool, memory, page = chip.inbox.pool, chip.memory, first & -PAGE_WORDS
-    partition, routes = chip.multiprocessors[multiprocessor].partition, 0
+    """L1's, for the lines from position `first` of the pool to the end of its page or queue."""
+    pool, page, routes = chip.inbox.pool, first & -PAGE_WORDS, 0
     for position in range(PAGE_WORDS):
         routes |= is_route(pool[page + position]) << position
     routes &= -1 << first - page
     if tail & -PAGE_WORDS == page:
         routes &= (1 << tail - page) - 1
-    if memory.l3.sets:
-        _wide_sets(chip, partition, page, routes)
-        return
     while routes:
         route = pool[page + lowest_bit(routes)]
         routes &= routes - 1
-        _set(memory.l1, multiprocessor, l1_set(route))
-        _set(memory.l2, partition, l2_set(route))
-        _set(memory.l2, home_of(route), l2_set(route))
+        _set(chip.l1, multiprocessor, l1_set(route))
 
 
 @inlined

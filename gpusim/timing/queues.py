@@ -35,9 +35,21 @@ def _take_page(inbox: Inbox) -> int:
 
 @inlined
 def _free_page(inbox: Inbox, position: int) -> None:
+    if not inbox.free_pages:
+        inbox.last_free_page = position & ~_LINK
     inbox.pool[position | _LINK] = inbox.free_page
     inbox.free_page = position & ~_LINK
     inbox.free_pages += 1
+
+
+@inlined
+def take_over_pages(inbox: Inbox, helpers: Inbox) -> None:
+    """A helper frees pages, and never takes one."""
+    if helpers.free_pages:
+        inbox.pool[helpers.last_free_page | _LINK] = inbox.free_page
+        inbox.free_page = helpers.free_page
+        inbox.free_pages += helpers.free_pages
+        helpers.free_pages = 0
 
 
 @inlined
@@ -98,9 +110,13 @@ def _open_stream(inbox: Inbox) -> int:
 
 
 @inlined
-def free_stream(inbox: Inbox, number: int) -> None:
+def free_queues(inbox: Inbox, stream: int) -> None:
     for warp in range(inbox.warps):
-        _free_page(inbox, inbox.queues[number * inbox.warps + warp].head)
+        _free_page(inbox, inbox.queues[stream * inbox.warps + warp].head)
+
+
+@inlined
+def free_stream(inbox: Inbox, number: int) -> None:
     inbox.streams[number].next = inbox.free_stream
     inbox.free_stream = number
 
@@ -129,9 +145,10 @@ def sort_turn(inbox: Inbox) -> int:
         if kind == events.ACCESS:
             queue = inbox.queues[first_queue + events.access_warp(header)]
             _push(inbox, queue, header & _WITHOUT_PC)
-            for _ in range(2 * events.access_lines(header)):
+            for _ in range(events.access_lines(header)):
                 position += 1
                 _push(inbox, queue, words[position])
+                _push(inbox, queue, inbox.routes[position])
         elif kind == events.RUN:
             op = inbox.entries[events.run_pc(header)]
             warps = events.run_warps(header) if op else 0

@@ -1,7 +1,7 @@
 """Where each cache line belongs: its sets, its home partition and its slice.
 
 That depends on the address alone, so it is worked out beside the engine while an earlier batch of
-events is being timed. Each line of an ACCESS event gets a second word, its *route*.
+events is being timed. The answer is one word, the line's *route*.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 from gpusim.engine import events
 from gpusim.native.jit import entry_point, inlined
 from gpusim.native.structs import struct_at
-from gpusim.timing.hashes import owner, set_of, spread
-from gpusim.timing.state import Router
+from gpusim.timing.hashes import divided, owner, set_of, spread
+from gpusim.timing.memory_state import Router
 
 _router_at = struct_at(Router)
 
@@ -48,7 +48,7 @@ def _route(router: Router, line: int) -> int:
     home = owner(line, router.l2_sets, router.homes, router.home_shift)
     # Numbered so that the lines at home in one partition are contiguous.
     within = line & (1 << router.home_shift) - 1
-    line = (line >> router.home_shift) // router.homes << router.home_shift | within
+    line = divided(line >> router.home_shift, router.homes)[0] << router.home_shift | within
     span = line >> router.slice_shift
     piece = spread(span >> router.turn_shift & -2 | span & 1, router.slices)
     return l2 | l1 << 26 | home << 44 | piece << 52 | -1 << 63
@@ -56,18 +56,9 @@ def _route(router: Router, line: int) -> int:
 
 @entry_point("the timing model's addressing", "timing", "engine/events.py")
 def add_routes(address: int) -> int:
-    """Copy a router's events to its `routed`, and return the words written."""
+    """Every word gets one, so that the loop is SIMD. Only those of lines mean anything."""
     router = _router_at(address)
-    words, routed, position, length = router.events, router.routed, 0, 0
-    while position < router.count:
-        header = routed[length] = words[position]
-        position, length = position + 1, length + 1
-        if events.kind_of(header) == events.BLOCK:
-            routed[length] = words[position]
-            position, length = position + 1, length + 1
-        elif events.kind_of(header) == events.ACCESS:
-            for _ in range(events.access_lines(header)):
-                word = routed[length] = words[position]
-                routed[length + 1] = _route(router, events.line_number(word))
-                position, length = position + 1, length + 2
-    return length
+    words, routes = router.events, router.routes
+    for position in range(router.count):
+        routes[position] = _route(router, events.line_number(words[position]))
+    return 0

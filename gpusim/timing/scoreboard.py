@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from gpusim.native.jit import compiled, inlined, location
 from gpusim.native.structs import array_at
-from gpusim.timing.state import COPIES_ROW, OWED_ROW, Chip, Op
+from gpusim.timing.promises import later
+from gpusim.timing.state import COPIES_ROW, NEVER, NONE, OWED_ROW, PROMISED, Chip, Op
 
 Board = NDArray[np.int64]
 
@@ -30,27 +31,31 @@ def last_operand(chip: Chip, op: Op, board: Board) -> int:
 
 @inlined
 def await_operands(chip: Chip, op: Op, board: Board, time: int) -> int:
-    """When the op's registers are ready. The wait is charged to the op that writes the last."""
+    """When the op's registers are ready, or NEVER if one is only promised.
+
+    The wait is charged to the op that writes the last.
+    """
     latest = last_operand(chip, op, board)
+    if latest >= PROMISED:
+        return NEVER
     ready = max(latest >> chip.op_bits, time)
     chip.ops[latest & (1 << chip.op_bits) - 1].awaited += ready - time
     return ready
 
 
 @inlined
-def pass_on_wait(chip: Chip, op: Op, board: Board, cycle: int, entry: int) -> int:
+def pass_on_wait(chip: Chip, warp: int, number: int, cycle: int, entry: int) -> int:
     """A deferred op's result is as much later as the operands that it did not wait for."""
-    latest = 0
-    for position in range(op.late_reads, op.more_end):
-        latest = max(latest, board[chip.more_rows[position]])
-    board[OWED_ROW] = max(board[OWED_ROW], latest)
-    return max(entry, latest + ((entry >> chip.op_bits) - cycle << chip.op_bits))
+    op, board = chip.ops[number], board_of(chip, warp)
+    latest = board[chip.more_rows[op.late_reads]]
+    for position in range(op.late_reads + 1, op.more_end):
+        latest = later(chip, warp, number, latest, board[chip.more_rows[position]], NONE)
+    board[OWED_ROW] = later(chip, warp, number, board[OWED_ROW], latest, NONE)
+    return later(chip, warp, number, entry, latest, cycle)
 
 
 @inlined
 def post_results(chip: Chip, op: Op, board: Board, entry: int) -> None:
-    if op.joins:
-        entry = max(entry, board[op.writes[0]])
     for position in range(op.more_writes, op.late_reads):
         board[chip.more_rows[position]] = entry
     board[op.writes[0]] = board[op.writes[1]] = entry

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpusim.native.structs import aligned_zeros
 
-_MOST = 4  # as many as one launch takes
+_MOST = 6  # as many as one launch takes
 
 _spares: list[NDArray[Any]] = []
 _lock = threading.Lock()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.native.structs import Struct, Table
+from gpusim.timing.memory_state import Cache, MemorySystem, Request
 
 Int32 = Annotated[int, np.int32]
 
@@ -15,6 +16,9 @@ NEVER = 1 << 62
 NONE = -1
 WINDOW = 64
 """Time advances in windows of this many cycles, so that a pipe's free cycles fit in one word."""
+PROMISED = 1 << 62
+"""Added to an index, this stands for a time that the end of the window will tell."""
+MOST_REQUESTS = 1001  # of one multiprocessor in a window; several times what its pipe can pass
 
 # How an operation is timed. Those from QUEUED on wait in a queue, and need no free pipe to issue.
 # THREAD_ID also passes through the load/store pipe.
@@ -34,22 +38,8 @@ LOAD_STORE_PIPE, BARRIER_PIPE, ISSUE_SLOTS = range(3)
 # those before it; then the registers.
 READY_ROW, UNUSED_ROW, QUEUE_ROW, OWED_ROW, COPIES_ROW, FIRST_GROUP_ROW = range(6)
 
-RUNNING, AT_BARRIER, PARKED, FINISHED = range(4)  # a warp; a parked one waits for its events
-
-
-class Router(Struct):
-    """What it takes to give a batch of events their routes."""
-
-    events: NDArray[np.int64]
-    count: int
-    routed: NDArray[np.int64]
-    l1_sets: int
-    l2_sets: int
-    homes: int  # partitions, or 1 if lines have no home
-    slices: int  # in each partition
-    home_shift: int  # this and the next turn a line's number into that of a span of lines
-    slice_shift: int
-    turn_shift: int  # two slices alternate for `1 << turn_shift` spans each
+# A warp. One that is parked waits for its events, and one that is awaiting for a promise.
+RUNNING, AWAITING, AT_BARRIER, PARKED, FINISHED = range(5)
 
 
 class Op(Struct):
@@ -87,6 +77,9 @@ class Op(Struct):
     held: int  # for which it held its warp after it issued
 
 
+OP_COUNTS = tuple(name for name in Op.field_types if Op.dtype[name] == np.int64)
+
+
 class Queue(Struct):
     """One warp's events that have not been timed yet: two positions in the pool."""
 
@@ -106,12 +99,14 @@ class Inbox(Struct):
     """The engine's buffer, and the queues that it is sorted into."""
 
     events: NDArray[np.int64]
+    routes: NDArray[np.int64]  # of their lines
     position: int
     count: int
     entries: NDArray[np.int32]  # by pc: the first op of the run that starts there
     pool: NDArray[np.int64]
     free_pages: int
     free_page: int  # heads a list
+    last_free_page: int
     fresh_page: int  # no page from here on has been touched
     queues: Table[Queue]  # `warps` for each stream
     warps: int
@@ -134,7 +129,8 @@ class Warp(Struct):
     state: Int32
     calendars: Int32  # how far its scheduler's are from those of scheduler 0
     last: Int32  # the op that it issued last
-    trips: int  # since an unrolled loop last branched
+    trips: Int32  # since an unrolled loop last branched
+    unanswered: Int32  # whether it has made a promise in this window
     released: int  # when its block, a barrier or a fence last let it go
     fetched_at: int  # when the last instruction that it had to fetch arrived
     throttled: int  # cycles spent waiting for pipes since its last logged issue
@@ -177,13 +173,14 @@ class Appointment(Struct):
     members: int  # a bit for each warp that is likely to issue
 
 
-class Server(Struct):
-    """Something that serves requests in turn: a port, a slice of L2 or a DRAM channel."""
+class Promise(Struct):
+    """A scoreboard's entry that is the later of two, either of which may be promised itself."""
 
-    free: float  # when it will have served them all
-    busy: float
-    unwritten: float  # a channel's cycles of writing that wait for a full batch
-    latest: int  # a slice: its last atomic's line; a channel: whether it has read since writing
+    entry: int  # once the promise is kept, the result
+    other: int  # for an access, NONE: its requests take this place
+    issued: int  # unless NONE, the other is later by as much as the entry is after this cycle
+    warp: Int32
+    op: Int32
 
 
 class Multiprocessor(Struct):
@@ -194,104 +191,44 @@ class Multiprocessor(Struct):
     fetched: int  # the op up to which it has the program
     fetched_at: float
     access_cycles: float  # of its load/store pipe: the mean over its recent accesses
+    window: int  # the start of the last in which it ran
+    starved: int  # whether it stopped short of that window's end, for lack of events
+    requests: int  # this and the next: how many it made there
+    promises: int
+    accepted: int  # when L2 and DRAM will have taken those requests up
+    first_retired: int  # its places that are not yet on the chip's free list
+    last_retired: int
 
 
-class Way(Struct):
-    key: int  # from the low end: valid sectors 8, dirty 8, filled 8, its line plus one
-    ready: int  # when the sectors last fetched arrive
+class Offer(Struct):
+    """How a chip hands half of a window's multiprocessors to a second thread."""
 
-
-class Cache(Struct):
-    """Several like caches. The ways of a set are kept in order, the most recently used first."""
-
-    ways: Table[Way]
-    associativity: int
-    sets: int  # in each
-    latency: int
-    sectors: int  # asked for
-    misses: int
-    evicted: int  # the key that the last look-up pushed out
-    first: int  # the first way of its set
-    used: NDArray[np.int32]  # the sets that are not empty
-    used_count: int
-
-
-class MemorySystem(Struct):
-    l1: Cache
-    l2: Cache
-    l3: Cache  # it has no sets if there is none
-    multiprocessor: int  # this and the next three are the current request's
-    partition: int
-    line: int
-    route: int
-    now: float  # the start of the window
-    loaded_latency: int
-    load: float  # the recent busy share of L2, the link or DRAM, whichever is most
-    link_work: float  # this and the next three: cycles of it that have come since the last window
-    dram_work: float
-    slice_work: float
-    write_work: float
-    write_load: float  # DRAM's recent share of writing
-    writing_latency: int
-    congestion: float  # what the load now adds to a latency, on average
-    interference: float  # and the writing to that of DRAM
-    lucks: NDArray[np.float64]  # a line's hash picks a factor for both; their mean is one
-    first_return: int  # when DRAM first delivered anything
-    ports: Table[Server]  # two for each multiprocessor: inwards, outwards
-    slices: Table[Server]  # for requests
-    slice_data: Table[Server]
-    link: Table[Server]  # one, between the partitions
-    l3_banks: Table[Server]  # one for each channel
-    channels: Table[Server]
-    open_rows: NDArray[np.int64]  # by bank: its row's number plus one
-    banks: int
-    row_shift: int  # turns a line's number into its row's
-    channel_shift: int  # and into that of a span in one channel
-    dirty_ways: float
-    partial_ways: int
-    sector_share: int  # of a line, in 64ths
-    slice_count: int
-    partition_slices: int
-    channel_count: int
-    homed: int
-    keeps_stores: int
-    joined_lines: int
-    writer: int  # the current store's warp, in eight bits
-    far_latency: int
-    dram_latency: int
-    refresh_interval: int
-    refresh_cycles: int
-    refreshed: int  # the end of the refresh that this window is in, or of the last
-    dram_delays: NDArray[np.int64]  # a row's hash picks what it adds to that; their mean is zero
-    fetches: NDArray[np.uint8]  # by mask of sectors missed: the mask that DRAM delivers
-    line_cycles: float  # of the load/store pipe, to look a line up
-    wavefront_cycles: float  # and for one pass over L1's banks
-    port_cycles: float  # this and the next six are for one sector
-    store_port_cycles: float
-    l3_cycles: float
-    read_cycles: float
-    write_cycles: float
-    link_cycles: float
-    dram_cycles: float
-    row_miss_cycles: float
-    row_open_cycles: float
-    least_read_cycles: float
-    least_write_cycles: float
-    merge_cycles: float
-    least_atomic_cycles: float
-    atomic_cycles: float
-    float_atomic_cycles: float
-    turnaround: float
-    write_batch_cycles: float
-    backlog_cycles: int
-    accepted: float  # when the last server takes up the current access
-    dram_read_sectors: int
-    dram_write_sectors: int
+    status: int  # it comes first, as it is reached by the offer's address
+    start: int  # of the window
+    batches: int  # of events that the chip has finished with
+    helper: int  # the address of that thread's own `Chip`, or 0
 
 
 class Chip(Struct):
+    """A helper has one too. It shares the tables, and keeps its own counts."""
+
     inbox: Inbox
     memory: MemorySystem
+    offer: Offer
+    awaited_batches: int  # a helper stops once the chip has had so many; the chip itself has 0
+    busy_blocks: int  # on half of the multiprocessors, in the last window
+    l1: Cache
+    keeps_stores: int
+    joined_lines: int
+    backlog_cycles: int
+    line_cycles: float  # of the load/store pipe, to look a line up
+    wavefront_cycles: float  # and for one pass over L1's banks
+    port_cycles: float  # and to send for one sector
+    requests: Table[Request]  # `MOST_REQUESTS` for each multiprocessor
+    serving_order: NDArray[np.int32]  # the indices of those made in this window
+    promises: Table[Promise]  # `promise_rows` for each multiprocessor
+    promise_rows: int
+    most_promises: int  # with which another op may issue
     ops: Table[Op]
     more_rows: NDArray[np.int32]
     scoreboards: NDArray[np.int64]  # for each warp and row: when it is ready, and the op to blame
@@ -299,7 +236,7 @@ class Chip(Struct):
     first_register_row: int
     op_bits: int
     warps: Table[Warp]
-    wakes: NDArray[np.int64]  # by warp: its time if it is running, else NEVER
+    wakes: NDArray[np.int64]  # by warp: its time if it is running and not throttled, else NEVER
     block_warps: int
     places: Table[Place]
     place_count: int
@@ -309,8 +246,9 @@ class Chip(Struct):
     schedulers: int
     scheduler_calendars: int
     calendars: int
+    calendar_rows: NDArray[np.int64]  # for each multiprocessor, the next two
     free_cycles: NDArray[np.int64]  # by calendar of the current multiprocessor: a bit a cycle
-    booked_until: NDArray[np.int64]  # by multiprocessor and calendar: work beyond the window
+    booked_until: NDArray[np.int64]  # and its work beyond the window
     queue_entries: int
     wavefront_latency: int
     departed: int  # when the last access left the load/store pipe's queue
@@ -332,8 +270,9 @@ class Chip(Struct):
     phase: int  # of the window
     agenda: Table[Appointment]  # by multiprocessor, and there the oldest first
     agenda_length: int
-    agenda_position: int
-    turn: int  # the multiprocessor whose calendars are in `free_cycles`
+    turn: int  # the current multiprocessor
+    laggard: int  # the first that may not have finished the window
+    may_park: int  # whether a warp with no events is to wait while the others go on
     parked: int
     finish: int  # when the last block retired
     effort: int  # left before Python gets control again

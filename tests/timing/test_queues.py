@@ -4,6 +4,7 @@ import pytest
 
 from gpusim.ir.costs import Cost
 from gpusim.tools.calibrate.solve import with_figures
+from gpusim.timing.state import WINDOW
 from tests.timing import streams as s
 
 WARM = with_figures(s.H100, {"multiprocessor.fetch_interval": 0})
@@ -38,14 +39,17 @@ def test_a_warp_does_not_leave_before_its_accesses_leave_the_queue():
 
 @pytest.mark.parametrize("backlog", [1000, 100_000])
 def test_the_pipe_stands_still_while_the_memory_system_is_too_far_behind(backlog):
-    """A line's 128 bytes hold the port for 128 cycles, and the pipe for one."""
+    """A line's 128 bytes hold the port for 128 cycles, and the pipe for one.
+
+    The pipe learns of that at a window's end, so the stores go in bursts of a window's worth.
+    """
     words = [word for line in range(200) for word in s.run(0) + s.touch(0, lines=[line])]
     figures = {"l1.store_bytes_per_cycle": 1.0, "l1.backlog_cycles": backlog}
     figures["multiprocessor.queue_entries"] = 0
     timing = one_warp([s.access("store", "global"), s.jump()], words, figures)
-    last_issue = 198 * 128 - backlog
+    last_burst = (199 // WINDOW * WINDOW - 1) * 128 - backlog
     waits = stalled(timing, "memory system busy"), stalled(timing, "L1 pipe busy")
-    assert sum(waits) == pytest.approx(max(last_issue - 199, 0), rel=0.01)
+    assert sum(waits) == pytest.approx(max(last_burst - 199, 0), rel=0.01)
     assert waits[1] <= sum(waits) / 100
 
 
