@@ -3,8 +3,8 @@
 import pytest
 
 from gpusim.ir.costs import Cost
-from gpusim.tools.calibrate.solve import with_figures
 from gpusim.timing.state import WINDOW
+from gpusim.tools.calibrate.solve import with_figures
 from tests.timing import streams as s
 
 WARM = with_figures(s.H100, {"multiprocessor.fetch_interval": 0})
