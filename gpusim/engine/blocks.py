@@ -18,19 +18,13 @@ from gpusim.engine.state import (
     RUNNING,
     SPINNING,
     Engine,
+    emit,
     words_at,
 )
 from gpusim.lower.program import ALLOCATION_SHIFT, LOCAL, SHARED
-from gpusim.native.jit import compiled, inlined
+from gpusim.native.jit import compiled
 
 _IDLE_SHARE = 64  # of the step limit, which may pass with every resident block waiting
-
-
-@inlined
-def emit(engine: Engine, word: int) -> None:
-    if engine.emitting:
-        engine.events[engine.event_count] = word
-        engine.event_count += 1
 
 
 @compiled

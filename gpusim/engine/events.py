@@ -7,6 +7,7 @@ An event is a header word, with its kind in the low byte, and sometimes a few wo
 | BLOCK  | kind 8, slot 56                                        | the block's linear index     |
 | RUN    | kind 8, first pc 24, a bit for each warp 32            |                              |
 | ACCESS | kind 8, warp 8, line count 8, cost 16, pc 24           | one for each cache line      |
+| PART   | kind 8, 24 unused, a bit for each warp 32              |                              |
 | END    | kind 8                                                 |                              |
 
 BLOCK says whose events follow: a block starts, or resumes after others have had a turn. Blocks
@@ -15,7 +16,8 @@ each in a slot of its own. END says that the current block has finished.
 
 RUN says that these warps execute the run of instructions that starts at a pc. A diverged warp
 executes runs once for each group of its lanes. Then come the run's ACCESS events: one for each
-counted memory instruction and each of those warps, in program order.
+counted memory instruction and each of those warps, in program order. PART says that the branch at
+the run's end sent the lanes of these warps both ways.
 
 The cost of a load or a store is its wavefronts, in L1's banks if it is global. That of an atomic
 has two bytes, from the low end:
@@ -36,7 +38,7 @@ from __future__ import annotations
 
 from gpusim.native.jit import inlined
 
-BLOCK, RUN, ACCESS, END = range(4)
+BLOCK, RUN, ACCESS, PART, END = range(5)
 
 
 @inlined
@@ -57,6 +59,11 @@ def block_slot(header: int) -> int:
 @inlined
 def run_header(pc: int, warps: int) -> int:
     return RUN | pc << 8 | warps << 32
+
+
+@inlined
+def part_header(warps: int) -> int:
+    return PART | warps << 32
 
 
 @inlined

@@ -29,6 +29,7 @@ from gpusim.engine.state import (
     VOTE,
     Code,
     Engine,
+    emit,
     engine_at,
     read_address,
 )
@@ -109,7 +110,7 @@ def _start_run(engine: Engine, code: Code) -> int:
     code.warps_run += warps
     code.lanes_run += engine.active_lanes
     engine.steps += warps * code.run_length
-    blocks.emit(engine, events.run_header(engine.pc, engine.warps))
+    emit(engine, events.run_header(engine.pc, engine.warps))
     return RUNNING
 
 

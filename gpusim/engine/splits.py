@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.engine import rows
+from gpusim.engine import events, rows
 from gpusim.engine.state import (
     AT_BARRIER,
     CHUNK,
@@ -20,6 +20,7 @@ from gpusim.engine.state import (
     Code,
     Engine,
     Split,
+    emit,
     warp_lanes,
 )
 from gpusim.native.jit import compiled, inlined, lowest_bit
@@ -31,10 +32,15 @@ def split_of(engine: Engine, index: int) -> Split:
 
 
 @inlined
+def warps_in(engine: Engine, mask: NDArray[np.uint32]) -> int:
+    return rows.nonzero(mask) if engine.warp_size == CHUNK else rows.nonzero_pairs(mask)
+
+
+@inlined
 def refresh(engine: Engine) -> None:
     """Work out what follows from the running split's mask."""
     engine.chunks = rows.nonzero(engine.mask)
-    engine.warps = engine.chunks if engine.warp_size == CHUNK else rows.nonzero_pairs(engine.mask)
+    engine.warps = warps_in(engine, engine.mask)
     engine.active_lanes = rows.count_lanes(engine.mask)
 
 
@@ -113,6 +119,9 @@ def branch(engine: Engine, code: Code, taken_chunks: int) -> None:
         go_to(engine, first)
     else:
         rows.remove_mask(engine.mask, engine.taken)
+        parted = warps_in(engine, engine.mask) & warps_in(engine, engine.taken)
+        if parted:
+            emit(engine, events.part_header(parted))
         if first < second:
             park(engine, engine.mask, second, READY, 0)
             rows.copy(engine.mask, engine.taken)

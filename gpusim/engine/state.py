@@ -239,3 +239,10 @@ def warp_lanes(engine: Engine, mask: NDArray[np.uint32], warp: int) -> int:
     if engine.warp_size == CHUNK:
         return as_int(mask[warp])
     return as_int(mask[2 * warp]) | as_int(mask[2 * warp + 1]) << 32
+
+
+@inlined
+def emit(engine: Engine, word: int) -> None:
+    if engine.emitting:
+        engine.events[engine.event_count] = word
+        engine.event_count += 1

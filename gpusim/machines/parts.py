@@ -75,6 +75,7 @@ class Multiprocessor(Section):
     wide_product_slots: Count = 0  # more issue slots that a multiplication to 64 bits holds
     fetch_interval: Duration = 0.0  # between instructions that it has never run
     fetch_latency: Cycles = 0  # of one that it jumps to
+    parting_latency: Cycles = 0  # added to a branch that sends a warp's lanes both ways
 
     def check(self) -> None:
         require(
@@ -188,6 +189,8 @@ class L2(Section):
     partial_ways: Ways = 64  # a set with more partly written lines sends the oldest too
     merge_cycles: Duration = 0.0  # for which a read to complete such a line holds its slice
     slice_turns: Annotated[int, one_of(1, 2, 4, 8)] = 1  # two slices alternate for so many each
+    slice_spread: Duration = 0.0  # how much less or more the latency is, from slice to slice
+    farthest_latency: Duration = 0.0  # added for the multiprocessor that is farthest from L2
 
 
 @dataclass(frozen=True)

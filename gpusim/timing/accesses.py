@@ -121,8 +121,10 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
     lines, cost = events.access_lines(header), events.access_cost(header)
     moving = 0.0 if op.kind == ATOMIC else cost * chip.wavefront_cycles
     cycles = max(math.ceil(max(lines * chip.line_cycles, moving)), op.interval)
+    replays = max(cost - op.words, 0) * (op.kind == LOAD)
     complete = _take_pipe(chip, op, time, cycles) + op.latency
-    departure, index = float(chip.departed), unit.requests
+    complete += replays * (chip.wavefront_latency - 1)
+    departure, index = float(chip.departed + replays), unit.requests
     page = NONE if lines > 2 else queue.head // PAGE_WORDS
     for _ in range(lines):
         if queue.head // PAGE_WORDS != page:

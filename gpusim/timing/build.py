@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpusim.machines import Machine, Occupancy
 from gpusim.machines.occupancy import shared_footprint
+from gpusim.machines.parts import L2
 from gpusim.native.structs import S, Table, address_of
 from gpusim.timing import memory_state, spares, state
 from gpusim.timing.dram import DELAYS
@@ -24,6 +25,8 @@ _OTHER_PROMISES = 4  # that an op may make, besides one for each late read
 _NO_WAYS = np.zeros(0, memory_state.Way.dtype)
 _WAITS = -np.log(np.linspace(0.02, 0.85, DELAYS))  # a queue's, which are nearly exponential
 _LUCKS = _WAITS / _WAITS.mean()
+_SHUFFLE = 257  # a prime above any number of slices
+_GOLDEN = 0.618034  # its multiples spread evenly
 _NO_BLOCKS = np.array([NONE], np.int64)
 
 
@@ -218,6 +221,16 @@ def _delays(spread: float) -> NDArray[np.int64]:
     return np.rint(np.linspace(-spread, spread, DELAYS)).astype(np.int64)
 
 
+@cache
+def _distances(multiprocessors: int, l2: L2) -> NDArray[np.int16]:
+    """Each multiprocessor has other slices near it. A third are nearer to L2 than the first."""
+    numbers = np.arange(multiprocessors)[:, None]
+    ranks = (np.arange(l2.slices) * _SHUFFLE + numbers) % l2.slices
+    by_slice = l2.slice_spread * (2 * ranks + 1 - l2.slices) / l2.slices
+    by_multiprocessor = l2.farthest_latency * ((numbers * _GOLDEN + 1 / 3) % 1 * 1.5 - 0.5)
+    return np.rint(by_slice + by_multiprocessor).astype(np.int16).ravel()
+
+
 def _shift(lines: int) -> int:
     return lines.bit_length() - 1
 
@@ -248,6 +261,7 @@ def _memory_system(machine: Machine, count: int) -> memory_state.MemorySystem:
         homed=l2.homed,
         loaded_latency=l2.loaded_latency,
         far_latency=l2.far_latency,
+        distances=_distances(machine.multiprocessors, l2),
         dram_latency=dram.latency,
         dram_delays=_delays(dram.latency_spread),
         lucks=_LUCKS,

@@ -133,6 +133,16 @@ def _take_detour(chip: Chip, branch: Op, time: int) -> int:
     return resume
 
 
+@inlined
+def _part(chip: Chip, branch: Op, warp: Warp, time: int) -> int:
+    """The lanes that stay behind take an issue slot to wait for the rest, and a change of paths."""
+    if not branch.parting:
+        return time
+    resume = book(chip, ISSUE_SLOTS + warp.calendars, time, 1) + branch.parting
+    branch.held += resume - time
+    return resume
+
+
 @compiled
 def _log(chip: Chip, index: int, number: int, cycle: int, resume: int) -> None:
     if chip.issue_count < chip.issue_limit:
@@ -165,6 +175,9 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
                 state = _STARVED
                 break
             number = pop(chip.inbox, queue)
+            if not number:
+                warp.released = time = _part(chip, chip.ops[last], warp, time)
+                continue
             if number != last + 1 and chip.ops[last].detour:
                 warp.released = time = _take_detour(chip, chip.ops[last], time)
         op = chip.ops[number]

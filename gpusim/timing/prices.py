@@ -35,6 +35,7 @@ class Price(NamedTuple):
     meeting: int = state.IN_TURN
     detour: int = 0
     idle_accesses: int = 0
+    parting: int = 0
 
 
 _FREE = Price(state.ARITHMETIC, state.ISSUE_SLOTS, 0, 0, 0, 0)
@@ -117,9 +118,17 @@ class Pricer:
         name = "scalar" if is_scalar else cost.pipe
         pipe = self.pipes.setdefault(name, state.ISSUE_SLOTS + 1 + len(self.pipes))
         if each.cost == Cost.BRANCH:
-            gap = latency * max(self.plan.slots[pc] * (each.op == "branch"), 1)
-            return Price(state.ARITHMETIC, pipe, interval, 0, 0, gap, detour=unit.taken_latency)
+            return self._branch(pc, Price(state.ARITHMETIC, pipe, interval, 0, 0, latency))
         return Price(state.ARITHMETIC, pipe, interval, latency, 0, latency * cost.holds_warp)
+
+    def _branch(self, pc: int, price: Price) -> Price:
+        """Of the instructions that gather its lanes again, the last takes as long as a branch."""
+        each, unit = self.code[pc], self.machine.multiprocessor
+        gathering = (self.plan.slots[pc] - 1) * (each.op == "branch")
+        gap = price.gap + (gathering and price.gap + (gathering - 1) * unit.issue_interval)
+        leaves = any(self.code[target].op == "exit" for target in each.targets)
+        parting = 0 if leaves else unit.parting_latency
+        return price._replace(gap=gap, detour=unit.taken_latency, parting=parting)
 
     def _follows_branch(self, pc: int) -> bool:
         """Whether a warp reaches this run by not taking the branch before it."""

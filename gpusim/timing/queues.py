@@ -1,7 +1,7 @@
 """Sorting the engine's events into one queue for each warp.
 
-The queues are chains of pages from one pool. A RUN becomes the number of its first op, and an
-ACCESS is kept as it came, with its lines' routes.
+The queues are chains of pages from one pool. A RUN becomes the number of its first op, a PART
+becomes 0, and an ACCESS is kept as it came, with its lines' routes.
 """
 
 from __future__ import annotations
@@ -149,9 +149,9 @@ def sort_turn(inbox: Inbox) -> int:
                 position += 1
                 _push(inbox, queue, words[position])
                 _push(inbox, queue, inbox.routes[position])
-        elif kind == events.RUN:
-            op = inbox.entries[events.run_pc(header)]
-            warps = events.run_warps(header) if op else 0
+        elif kind in (events.RUN, events.PART):
+            op = inbox.entries[events.run_pc(header)] if kind == events.RUN else 0
+            warps = events.run_warps(header) if op or kind == events.PART else 0
             while warps:
                 _push(inbox, inbox.queues[first_queue + lowest_bit(warps)], op)
                 warps &= warps - 1

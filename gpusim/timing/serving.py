@@ -7,6 +7,7 @@ from gpusim.native.jit import compiled, inlined
 from gpusim.timing.memory import fetch_line, store_line, update_line
 from gpusim.timing.memory_state import MemorySystem, Request
 from gpusim.timing.prefetch import before_serving, prefetch_request
+from gpusim.timing.routes import slice_of
 from gpusim.timing.state import ATOMIC, MOST_REQUESTS, STORE, WINDOW, Chip
 
 _AHEAD = 12  # requests, whose sets the host is asked for
@@ -52,5 +53,6 @@ def serve_requests(chip: Chip) -> None:
             memory.multiprocessor = order[position] // MOST_REQUESTS
             unit = chip.multiprocessors[memory.multiprocessor]
             memory.partition, memory.accepted = unit.partition, unit.accepted
-            request.time = _serve(memory, request)
+            distance = memory.multiprocessor * memory.partition_slices + slice_of(request.route)
+            request.time = max(_serve(memory, request) + memory.distances[distance], 0)
             unit.accepted = int(memory.accepted)

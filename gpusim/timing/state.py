@@ -62,6 +62,7 @@ class Op(Struct):
     meeting: Int32  # of an atomic's lanes
     detour: Int32  # cycles lost if the warp's next op is not the next in the program
     idle_accesses: Int32  # and accesses then issued with no lane, as predicates skipped them
+    parting: Int32  # cycles lost if a branch sends its lanes both ways
     trips: Int32  # of an unrolled loop, of which only the last has this branch; or 0
     joins: Int32  # whether its result is ready only with the last one in that register
     follows_store: Int32  # whether it is a store that goes out on the heels of another
