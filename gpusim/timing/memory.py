@@ -77,6 +77,15 @@ def _cross_link(memory: MemorySystem, packets: int, time: float) -> float:
 
 
 @inlined
+def _go_home(memory: MemorySystem, packets: int, time: float) -> float:
+    """When a write reaches its line's home. From the other partition, a slice there passes it on."""
+    if _home(memory) == memory.partition:
+        return time
+    near = memory.slices[_slice(memory, memory.partition)]
+    return _cross_link(memory, packets, max(time, serve(memory, near, memory.least_read_cycles)))
+
+
+@inlined
 def _fill(memory: MemorySystem, way: Way, sectors: int, time: float) -> int:
     """When `sectors` of a line at home are ready, after fetching any that are absent."""
     valid = valid_sectors(way.key)
@@ -153,12 +162,10 @@ def store_line(memory: MemorySystem, word: int, sent: int, time: float) -> int:
     Only `sent` sectors travel: the rest went with its warp's last store.
     """
     sectors, partial = events.line_sectors(word), events.line_partial_sectors(word)
-    partition, home = memory.partition, _home(memory)
+    home = _home(memory)
     if sent:
         packets = sent + (partial != 0)
-        time = _send(memory, packets, time)
-        if home != partition:
-            time = _cross_link(memory, packets, time)
+        time = _go_home(memory, packets, _send(memory, packets, time))
         data = packets * memory.write_cycles
         time = max(time, _use_slice(memory, home, memory.least_write_cycles, data))
     way = _l2_way(memory, home)
@@ -185,17 +192,13 @@ def update_line(
     partition, home, line = memory.partition, _home(memory), memory.line
     count = count_bits(sectors)
     packets = count + (count > 1)
-    time = _send(memory, packets, time)
-    if home != partition:
-        time = _cross_link(memory, packets, time)
+    time = _go_home(memory, packets, _send(memory, packets, time))
     server = memory.slices[_slice(memory, home)]
     whole = count_bits(sectors & ~partial)
     cycles = whole * memory.write_cycles + (count - whole + passes) * memory.atomic_cycles
     cycles = max(cycles, (floats - (server.latest != line)) * memory.float_atomic_cycles)
-    if server.latest != line:
-        cycles = max(cycles, memory.least_atomic_cycles)
     server.latest = line
-    time = max(time, _use_slice(memory, home, cycles, cycles))
+    time = max(time, _use_slice(memory, home, memory.least_atomic_cycles, cycles))
     way = _l2_way(memory, home)
     ready = _fill(memory, way, sectors, time + cycles - memory.atomic_cycles)
     _dirty(memory, way, 0, sectors)
