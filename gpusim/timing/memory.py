@@ -200,6 +200,8 @@ def update_line(
     server.latest = line
     time = max(time, _use_slice(memory, home, memory.least_atomic_cycles, cycles))
     way = _l2_way(memory, home)
+    if sectors & ~valid_sectors(way.key):  # it comes round again, once they are there
+        _use_slice(memory, home, memory.least_atomic_cycles, cycles)
     ready = _fill(memory, way, sectors, time + cycles - memory.atomic_cycles)
     _dirty(memory, way, 0, sectors)
     return ready + memory.far_latency * (home != partition)
