@@ -144,6 +144,9 @@ class Chase(Benchmark):
     laps: float
     atomic: bool = False
 
+    def blocks(self, machine: Machine) -> int:
+        return 1
+
     def launch(self, machine: Machine) -> Launch:
         words = machine.memory.line_bytes // 4
         order = np.random.RandomState(0).permutation(self.kib * KIB // 4 // words) * words
@@ -151,7 +154,15 @@ class Chase(Benchmark):
         ring[order] = np.roll(order, -1)
         follow = (lambda x, at: ordering.atomic_add(x, at, 0)) if self.atomic else _load
         trips = np.int32(self.laps * len(order) / 8)
-        return kernels.chase[1, 1], (ring, np.zeros(1, np.int32), trips, follow)
+        return kernels.chase[self.blocks(machine), 1], (ring, np.zeros(1, np.int32), trips, follow)
+
+
+@dataclass(frozen=True)
+class ChaseEverywhere(Chase):
+    """Every multiprocessor goes round the ring, so the farthest from L2 ends last."""
+
+    def blocks(self, machine: Machine) -> int:
+        return machine.multiprocessors
 
 
 def _load(x: Any, at: Any) -> Any:

@@ -12,6 +12,7 @@ from gpusim.tools.calibrate.benchmarks import (
     KIB,
     Benchmark,
     Chase,
+    ChaseEverywhere,
     ChaseShared,
     Idle,
     Repeat,
@@ -78,6 +79,8 @@ def _arithmetic(units: int) -> Iterator[Probe]:
     yield _slope("multiprocessor.fetch_latency", Repeat("skip", 1, 14, blocks=units), steps=2)
     yield _slope("multiprocessor.taken_latency", Repeat("float32", 1032), trips=8)
     yield _slope("multiprocessor.condition_latency", Repeat("float32", 1088, 1), trips=64)
+    one, two = (Repeat(name, 256, 1) for name in ("one path", "two paths"))
+    yield Probe("multiprocessor.parting_latency", {two: 1, one: -1})
     for name in _LATENCIES:
         yield _slope(f"operations.{name}.latency", Repeat(name, 72), trips=8)
     for name in _RATES:
@@ -90,6 +93,8 @@ def _latencies(machine: Machine) -> Iterator[Probe]:
     yield _slope("shared.wavefront_latency", ChaseShared(32, 72), trips=8)
     in_l1, in_l2 = (Chase(16, 1), Chase(16, 17)), (Chase(1024, 1), Chase(1024, 2))
     yield _step_beyond("l2.latency", in_l2, in_l1)
+    everywhere = ChaseEverywhere(512, 1), ChaseEverywhere(512, 2)
+    yield _step_beyond("l2.farthest_latency", everywhere, in_l1)
     yield _step_beyond("dram.latency", (Chase(1024, 0.25), Chase(1024, 1)), in_l2)
     at_home = Chase(beyond_a_partition, 1), Chase(beyond_a_partition, 1.25)
     yield _step_beyond("l2.far_latency", at_home, in_l2)
