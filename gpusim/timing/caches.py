@@ -99,6 +99,7 @@ def clean_beyond(cache: Cache, most: int, most_partial: int) -> int:
     """If the set last looked up has too many dirty ways, clean one and return its old key.
 
     Those with a partly written sector, which need a mask of bytes, have a limit of their own.
+    Beyond that, only such sectors are cleaned, and the key has no others as dirty.
     """
     if min(most, most_partial) >= cache.associativity:
         return 0
@@ -108,6 +109,7 @@ def clean_beyond(cache: Cache, most: int, most_partial: int) -> int:
         most -= dirty != 0
         most_partial -= partial_sectors(key) != 0
         if min(most, most_partial) < 0:
-            way.key = key & -1 << _LINE_SHIFT | valid_sectors(key) | dirty
-            return key
+            kept = 0 if most < 0 else dirty & valid_sectors(key)
+            way.key = key & -1 << _LINE_SHIFT | valid_sectors(key) | dirty | kept << _DIRTY_SHIFT
+            return key ^ kept << _DIRTY_SHIFT
     return 0

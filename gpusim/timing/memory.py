@@ -15,6 +15,7 @@ from gpusim.timing.caches import (
     dirty_sectors,
     look_up,
     mark,
+    partial_sectors,
     valid_sectors,
 )
 from gpusim.timing.dram import luck, read_line, serve, write_back
@@ -144,10 +145,11 @@ def fetch_line(memory: MemorySystem, sectors: int, time: float) -> int:
 @inlined
 def _dirty(memory: MemorySystem, way: Way, valid: int, sectors: int) -> None:
     """Mark sectors of the way that was last looked up as written."""
-    was_clean = not dirty_sectors(way.key)
+    before = way.key
     mark(way, valid, sectors)
+    grew = not dirty_sectors(before) or (partial_sectors(way.key) and not partial_sectors(before))
     most = int(memory.dirty_ways + (l2_set(memory.route) & 7) / 8)  # a fraction is of the sets
-    key = clean_beyond(memory.l2, most, memory.partial_ways) if was_clean else 0
+    key = clean_beyond(memory.l2, most, memory.partial_ways) if grew else 0
     merging = write_back(memory, key) * memory.merge_cycles if key else 0.0
     if merging:
         _use_slice(memory, _home(memory), merging, merging)

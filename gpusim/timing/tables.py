@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +45,7 @@ class _Rows:
 
     def __init__(self, code: list[Instruction], unread: set[int], deferred: Deferrals) -> None:
         self.code, self.unread, self.deferred = code, unread, deferred
+        self.trip_ends = _trip_ends(code, deferred)
         waits = (_group_row(each) + 1 for each in code if each.op == "async_wait")
         self.first_register = max(waits, default=state.COPIES_ROW)
         written = dict.fromkeys(r for each in code if each.counted for r in each.writes)
@@ -62,12 +64,24 @@ class _Rows:
             rows = [_group_row(each)]
         if each.op in ("barrier", "exit"):
             return [state.OWED_ROW, state.QUEUE_ROW]
+        rows += [state.QUEUE_ROW] * (pc in self.trip_ends)
         return rows + [state.OWED_ROW] * (pc in deferred.settling or pc in deferred.trips)
 
     def writes(self, pc: int) -> list[int]:
         if _is_copy(self.code[pc]):
             return [state.COPIES_ROW] * (self.first_register > state.COPIES_ROW)
         return [] if pc in self.unread else self._of(self.code[pc].writes)
+
+
+def _trip_ends(code: list[Instruction], deferred: Deferrals) -> set[int]:
+    """The next trip overwrites an access's registers, which are read as it leaves the queue."""
+    unrolled = sorted(deferred.trips)
+    found = set(unrolled)
+    for pc, each in enumerate(code):
+        start = min(each.targets, default=pc + 1)
+        if start <= pc and bisect_left(unrolled, start) == bisect_right(unrolled, pc):
+            found.add(pc)
+    return found
 
 
 def _is_copy(each: Instruction) -> bool:
