@@ -8,6 +8,7 @@ from gpusim.timing.memory_state import Cache, Way
 _DIRTY_SHIFT = 8
 _FILLED_SHIFT = 16
 _LINE_SHIFT = 24
+_MERGING = 0x80 << _FILLED_SHIFT  # in L2, above any amount filled
 
 
 @inlined
@@ -47,6 +48,18 @@ def add_written(way: Way, filled: int, sector_share: int) -> None:
     if filled >= count_bits(partial) * sector_share:
         key, filled = key | partial, 0
     way.key = key & ~(0xFF << _FILLED_SHIFT) | filled << _FILLED_SHIFT
+
+
+@inlined
+def note_merge(way: Way) -> None:
+    way.key |= _MERGING
+
+
+@inlined
+def meets_merge(way: Way) -> bool:
+    """Whether this is the first write to the line since `note_merge`."""
+    key, way.key = way.key, way.key & ~_MERGING
+    return key != way.key
 
 
 @inlined
@@ -111,5 +124,6 @@ def clean_beyond(cache: Cache, most: int, most_partial: int) -> int:
         if min(most, most_partial) < 0:
             kept = 0 if most < 0 else dirty & valid_sectors(key)
             way.key = key & -1 << _LINE_SHIFT | valid_sectors(key) | dirty | kept << _DIRTY_SHIFT
+            cache.cleaned = index
             return key ^ kept << _DIRTY_SHIFT
     return 0

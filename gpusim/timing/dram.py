@@ -94,10 +94,10 @@ def read_line(memory: MemorySystem, line: int, sectors: int, time: float) -> int
 
 
 @compiled
-def write_back(memory: MemorySystem, key: int) -> int:
+def write_back(memory: MemorySystem, key: int) -> bool:
     """Hand a line of L2 to its channel. A sector that was only partly written is read first.
 
-    Returns how many reads that takes from a row that is not open. A whole line is one.
+    Returns whether its row was open.
     """
     dirty, line = dirty_sectors(key), line_of(key)
     partial = partial_sectors(key)
@@ -113,5 +113,4 @@ def write_back(memory: MemorySystem, key: int) -> int:
         memory.write_work += channel.unwritten
         serve(memory, channel, channel.unwritten * (1 + channel.latest * memory.turnaround))
         channel.unwritten, channel.latest = 0.0, 0
-    reads = 1 if count_bits(partial) * memory.sector_share == 64 else count_bits(partial)
-    return 0 if was_open else reads
+    return was_open

@@ -15,6 +15,8 @@ from gpusim.timing.caches import (
     dirty_sectors,
     look_up,
     mark,
+    meets_merge,
+    note_merge,
     partial_sectors,
     valid_sectors,
 )
@@ -143,18 +145,32 @@ def fetch_line(memory: MemorySystem, sectors: int, time: float) -> int:
 
 
 @inlined
+def _merge(memory: MemorySystem, reads: int) -> None:
+    cycles = reads * memory.merge_cycles
+    _use_slice(memory, _home(memory), cycles, cycles)
+    if memory.homed:  # what waits for the slice stands in the way of the rest
+        serve(memory, memory.link[0], cycles / memory.slice_count)
+
+
+@inlined
 def _dirty(memory: MemorySystem, way: Way, valid: int, sectors: int) -> None:
-    """Mark sectors of the way that was last looked up as written."""
-    before = way.key
+    """Mark sectors of the way that was last looked up as written.
+
+    Reading a partly written line to complete it holds the slice. From an open row that goes on
+    unseen, unless another write comes for the line.
+    """
+    reads, before = int(meets_merge(way)), way.key
     mark(way, valid, sectors)
     grew = not dirty_sectors(before) or (partial_sectors(way.key) and not partial_sectors(before))
     most = int(memory.dirty_ways + (l2_set(memory.route) & 7) / 8)  # a fraction is of the sets
     key = clean_beyond(memory.l2, most, memory.partial_ways) if grew else 0
-    merging = write_back(memory, key) * memory.merge_cycles if key else 0.0
-    if merging:
-        _use_slice(memory, _home(memory), merging, merging)
-        if memory.homed:  # what waits for the slice stands in the way of the rest
-            serve(memory, memory.link[0], merging / memory.slice_count)
+    partial = count_bits(partial_sectors(key))
+    if key and not write_back(memory, key):
+        reads += 1 if partial * memory.sector_share == 64 else partial  # a whole line is one read
+    elif partial:
+        note_merge(memory.l2.ways[memory.l2.cleaned])
+    if reads:
+        _merge(memory, reads)
 
 
 @inlined

@@ -63,6 +63,7 @@ class Cache(Struct):
     misses: int
     evicted: int  # the key that the last look-up pushed out
     first: int  # the first way of its set
+    cleaned: int  # the way that was last cleaned
     used: NDArray[np.int32]  # the sets that are not empty
     used_count: int
 
