@@ -15,6 +15,7 @@ from gpusim.machines.parts import L2
 from gpusim.native.structs import S, Table, address_of
 from gpusim.timing import memory_state, spares, state
 from gpusim.timing.dram import DELAYS
+from gpusim.timing.memory import FLOAT_SUMS
 from gpusim.timing.queues import PAGE_WORDS, SPARE_PAGES
 from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
@@ -246,6 +247,7 @@ def _memory_system(machine: Machine, count: int) -> memory_state.MemorySystem:
         ports=Table(memory_state.Server, 2 * count),
         slices=Table(memory_state.Server, slices),
         slice_data=Table(memory_state.Server, slices),
+        float_sums=Table(memory_state.Server, FLOAT_SUMS),
         channels=Table(memory_state.Server, dram.channels),
         link=Table(memory_state.Server, 1),
         open_rows=_zeros(dram.channels * dram.banks, np.int64),

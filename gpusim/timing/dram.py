@@ -83,7 +83,7 @@ def read_line(memory: MemorySystem, line: int, sectors: int, time: float) -> int
         mark(way, sectors, 0)
     memory.dram_read_sectors += count_bits(sectors)
     channel = memory.channels[number]
-    channel.latest = 1
+    channel.has_read = 1
     cycles = _transfer(memory, sectors, _open_row(memory, row))
     delay: int = memory.dram_delays[_shuffled(line >> memory.channel_shift)]
     memory.dram_work += cycles
@@ -111,6 +111,6 @@ def write_back(memory: MemorySystem, key: int) -> bool:
     if channel.unwritten >= memory.write_batch_cycles:
         memory.dram_work += channel.unwritten
         memory.write_work += channel.unwritten
-        serve(memory, channel, channel.unwritten * (1 + channel.latest * memory.turnaround))
-        channel.unwritten, channel.latest = 0.0, 0
+        serve(memory, channel, channel.unwritten * (1 + channel.has_read * memory.turnaround))
+        channel.unwritten, channel.has_read = 0.0, 0
     return was_open

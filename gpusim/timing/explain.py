@@ -40,7 +40,8 @@ def explain(
     blocks: int,
 ) -> Timing:
     memory, launch = chip.memory, machine.dispatch.launch_cycles
-    queues = (memory.ports, memory.link, memory.slices, memory.slice_data, memory.channels)
+    queues = [memory.ports, memory.link, memory.slices, memory.slice_data, memory.channels]
+    queues.append(memory.float_sums)
     # A load books the link when it sets out, but nothing can cross before DRAM first delivers.
     crossed = memory.first_return + memory.link.rows["busy"][0]
     elapsed = math.ceil(max(chip.finish, crossed, *(q.rows["free"].max() for q in queues), 1))
@@ -139,8 +140,9 @@ def _busy_cycles(
         "DRAM bandwidth": memory.channels.rows["busy"].mean(),
         DISPATCH: blocks * machine.dispatch.block_interval,
     }
-    if slices.max() > 2 * slices.mean():
-        busy[HOT_SLICE] = slices.max()
+    hottest = max(slices.max(), memory.float_sums.rows["busy"].max())
+    if hottest > 2 * slices.mean():
+        busy[HOT_SLICE] = hottest
     return busy
 
 

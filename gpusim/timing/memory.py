@@ -8,7 +8,7 @@ path's latency. The line, its route and its multiprocessor are in the `MemorySys
 from __future__ import annotations
 
 from gpusim.engine import events
-from gpusim.native.jit import compiled, count_bits, inlined
+from gpusim.native.jit import compiled, count_bits, inlined, lowest_bit
 from gpusim.timing.caches import (
     add_written,
     clean_beyond,
@@ -21,9 +21,11 @@ from gpusim.timing.caches import (
     valid_sectors,
 )
 from gpusim.timing.dram import luck, read_line, serve, write_back
+from gpusim.timing.hashes import scramble
 from gpusim.timing.memory_state import MemorySystem, Way
 from gpusim.timing.routes import home_of, l2_set, slice_of
 
+FLOAT_SUMS = 1024  # sectors whose sums are followed apart
 _RECENT = 512  # cycles over which the load is averaged
 
 
@@ -81,7 +83,7 @@ def _cross_link(memory: MemorySystem, packets: int, time: float) -> float:
 
 @inlined
 def _go_home(memory: MemorySystem, packets: int, time: float) -> float:
-    """When a write reaches its line's home. From the other partition, a slice there passes it on."""
+    """When a write reaches its line's home. From another partition, a slice passes it on."""
     if _home(memory) == memory.partition:
         return time
     near = memory.slices[_slice(memory, memory.partition)]
@@ -205,17 +207,19 @@ def update_line(
 ) -> int:
     """When an atomic's old values are back.
 
-    Its sectors need `passes` more after their first, and `floats` sums wait each for the last.
+    Its sectors need `passes` more after their first, and `floats` sums wait each for the last
+    in their sector.
     """
     partition, home, line = memory.partition, _home(memory), memory.line
     count = count_bits(sectors)
     packets = count + (count > 1)
     time = _go_home(memory, packets, _send(memory, packets, time))
-    server = memory.slices[_slice(memory, home)]
     whole = count_bits(sectors & ~partial)
     cycles = whole * memory.write_cycles + (count - whole + passes) * memory.atomic_cycles
-    cycles = max(cycles, (floats - (server.latest != line)) * memory.float_atomic_cycles)
-    server.latest = line
+    if floats:
+        sums = memory.float_sums[scramble(line << 3 | lowest_bit(sectors)) % FLOAT_SUMS]
+        time = max(time, serve(memory, sums, floats * memory.float_atomic_cycles))
+        cycles = max(cycles, (floats - 1) * memory.float_atomic_cycles)
     time = max(time, _use_slice(memory, home, memory.least_atomic_cycles, cycles))
     way = _l2_way(memory, home)
     if sectors & ~valid_sectors(way.key):  # it comes round again, once they are there

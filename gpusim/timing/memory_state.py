@@ -44,7 +44,7 @@ class Server(Struct):
     free: float  # when it will have served them all
     busy: float
     unwritten: float  # a channel's cycles of writing that wait for a full batch
-    latest: int  # a slice: its last atomic's line; a channel: whether it has read since writing
+    has_read: int  # a channel: since it last wrote
 
 
 class Way(Struct):
@@ -91,6 +91,7 @@ class MemorySystem(Struct):
     ports: Table[Server]  # two for each multiprocessor: inwards, outwards
     slices: Table[Server]  # for requests
     slice_data: Table[Server]
+    float_sums: Table[Server]  # by the hash of a sector
     link: Table[Server]  # one, between the partitions
     l3_banks: Table[Server]  # one for each channel
     channels: Table[Server]

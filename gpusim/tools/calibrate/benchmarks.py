@@ -79,14 +79,12 @@ def _after(action: Callable[[], None]) -> Callable[[Any, Any], Any]:
 
 
 @device
-def _two_paths(value: Any, other: Any, parted: int) -> Any:
+def _one_arm(value: Any, other: Any, parted: int) -> Any:
+    """`other` is 1, whose bits lie between 0 and 1 << 30."""
     if other.view(np.int32) > (lane_id() & parted) << 30:
         for _ in range(16):
             value = functions.fma(value, other, other)
-    else:
-        for _ in range(16):
-            value = value * other
-    return value
+    return value * other
 
 
 @device
@@ -113,8 +111,8 @@ STEPS: dict[str, tuple[type, Callable[[Any, Any], Any]]] = {
     "barrier": (np.int32, _after(ordering.barrier)),
     "fence": (np.int32, _after(ordering.fence)),
     "skip": (np.float32, _skip),
-    "one path": (np.float32, lambda v, w: _two_paths(v, w, 0)),
-    "two paths": (np.float32, lambda v, w: _two_paths(v, w, 1)),
+    "all lanes": (np.float32, lambda v, w: _one_arm(v, w, 0)),
+    "even lanes": (np.float32, lambda v, w: _one_arm(v, w, 1)),
 }
 
 

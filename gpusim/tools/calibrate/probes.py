@@ -79,8 +79,8 @@ def _arithmetic(units: int) -> Iterator[Probe]:
     yield _slope("multiprocessor.fetch_latency", Repeat("skip", 1, 14, blocks=units), steps=2)
     yield _slope("multiprocessor.taken_latency", Repeat("float32", 1032), trips=8)
     yield _slope("multiprocessor.condition_latency", Repeat("float32", 1088, 1), trips=64)
-    one, two = (Repeat(name, 256, 1) for name in ("one path", "two paths"))
-    yield Probe("multiprocessor.parting_latency", {two: 1, one: -1})
+    whole, parted = (Repeat(name, 256, 1) for name in ("all lanes", "even lanes"))
+    yield Probe("multiprocessor.parting_latency", {parted: 1, whole: -1})
     for name in _LATENCIES:
         yield _slope(f"operations.{name}.latency", Repeat(name, 72), trips=8)
     for name in _RATES:
