@@ -6,7 +6,9 @@ predicates: then every warp that comes to the branch issues both of its arms.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from gpusim.ir.costs import Cost
 from gpusim.ir.ops import ATOMIC_UPDATES
@@ -16,6 +18,7 @@ from gpusim.machines import Machine
 
 _NEVER_PREDICATED = frozenset({Cost.BARRIER, Cost.SHUFFLE, Cost.VOTE, Cost.BRANCH})
 _SWAP_LOOP = 7  # instructions, if the first try succeeds
+_UNROLLING = 9  # instructions that choose among the copies of an unrolled loop
 _AGGREGATION = 6  # instructions that elect one lane to do a warp's atomic
 
 
@@ -26,6 +29,8 @@ class IssueSlots:
     slots: list[int]
     payers: list[int]  # itself, or the branch whose warps all issue it
     predicated: dict[int, range]  # the branches and jumps that are gone, and what each skipped
+    gathering: dict[int, int]  # of a branch's slots, those that gather its lanes again
+    unrolling: set[int]  # those before a loop that is unrolled for an unknown number of trips
 
 
 def issue_slots(program: Program, machine: Machine) -> IssueSlots:
@@ -96,10 +101,22 @@ def _takes_predicate(each: Instruction) -> bool:
     return each.cost not in _NEVER_PREDICATED and each.op != "atomic"
 
 
+def _before_unrolled_loops(code: list[Instruction]) -> Iterator[int]:
+    """Their trips are shared out at run time among copies of several lengths."""
+    for first in {target for each in code for target in each.targets}:
+        body = [code[at] for at in _arm(code, first)[0]]
+        branch = body[-1]
+        if branch.op != "branch" or not any(each.overlaps for each in body):
+            continue
+        tests = [each for each in body if branch.reads[0].index in each.writes][-1:]
+        if not any(read.kind == "constant" and read.index for t in tests for read in t.reads):
+            yield from islice((at for at in reversed(range(first)) if code[at].counted), 1)
+
+
 def _plan(program: Program, machine: Machine) -> IssueSlots:
     code, compiler = program.instructions, machine.compiler
     slots = [_own_slots(each, machine) for each in code]
-    plan = IssueSlots(slots, list(range(len(code))), {})
+    plan = IssueSlots(slots, list(range(len(code))), {}, {}, set(_before_unrolled_loops(code)))
     for pc, branch in enumerate(code):
         if branch.op != "branch" or any(code[target].op == "exit" for target in branch.targets):
             continue
@@ -112,7 +129,10 @@ def _plan(program: Program, machine: Machine) -> IssueSlots:
             for at in body:
                 plan.payers[at] = pc
         elif arms and not branch.uniform:
+            plan.gathering[pc] = compiler.reconverge_instructions
             slots[pc] += compiler.reconverge_instructions
+    for pc in plan.unrolling:
+        slots[pc] += _UNROLLING
     counted = [pc for pc, each in enumerate(code) if each.counted]
     repeats = any(target <= counted[0] for each in code[counted[0] :] for target in each.targets)
     slots[counted[-1] if repeats else counted[0]] += _setup(program, machine)

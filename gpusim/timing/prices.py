@@ -19,6 +19,7 @@ _GLOBAL_KINDS = {"load": state.LOAD, "store": state.STORE, "atomic": state.ATOMI
 _PLAIN_ATOMICS = {"load": state.L2_LOAD, "store": state.STORE}
 _HOLDING_KINDS = {Cost.BARRIER: state.BARRIER, Cost.FENCE: state.FENCE}
 _INTEGER_COSTS = (Cost.INTEGER, Cost.MULTIPLY)
+_UNROLLING_TESTS = 3  # branches that choose among the copies of an unrolled loop
 _ONE = Operand("constant", 1)
 
 
@@ -80,6 +81,7 @@ class Pricer:
             if price.kind == state.ARITHMETIC:
                 price = price._replace(latency=round(latencies[pc] * shares[pc]))
             gap = max(price.gap, unit.issue_interval * self.plan.slots[pc])
+            gap += _UNROLLING_TESTS * self._turn() * (pc in self.plan.unrolling)
             slots = self.paid[pc] + unit.wide_product_slots * _has_wide_product(code[pc])
             prices[pc] = price._replace(slots=slots, gap=gap)
         return prices
@@ -124,7 +126,7 @@ class Pricer:
     def _branch(self, pc: int, price: Price) -> Price:
         """Of the instructions that gather its lanes again, the last takes as long as a branch."""
         each, unit = self.code[pc], self.machine.multiprocessor
-        gathering = (self.plan.slots[pc] - 1) * (each.op == "branch")
+        gathering = self.plan.gathering.get(pc, 0)
         gap = price.gap + (gathering and price.gap + (gathering - 1) * unit.issue_interval)
         leaves = any(self.code[target].op == "exit" for target in each.targets)
         parting = 0 if leaves else unit.parting_latency
@@ -154,12 +156,16 @@ class Pricer:
         joint = counts and each.space == "shared" and shared.joint_increments
         return state.AS_ONE if joint or is_aggregated(each) else state.IN_TURN
 
+    def _turn(self) -> int:
+        """The cycles from a test to the instruction that its branch goes to."""
+        unit, operations = self.machine.multiprocessor, self.machine.operations
+        testing = operations.integer.latency + unit.condition_latency
+        return testing + operations.branch.latency + unit.taken_latency
+
     def _swap_try(self) -> int:
         """The cycles to load, add, swap, see whether that worked, and branch back."""
-        unit, operations = self.machine.multiprocessor, self.machine.operations
-        arithmetic = operations.float32.latency + operations.integer.latency
-        turning = unit.condition_latency + operations.branch.latency + unit.taken_latency
-        return 2 * self.machine.shared.latency + arithmetic + turning
+        adding = self.machine.operations.float32.latency
+        return 2 * self.machine.shared.latency + adding + self._turn()
 
     def _access(self, pc: int) -> Price:
         each, shared, meeting = self.code[pc], self.machine.shared, self._meeting(pc)
