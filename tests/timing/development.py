@@ -48,6 +48,15 @@ def roll_rows(x, y, n, shift):
 
 
 @gs.kernel
+def choose_source(mask, a, b, y, n):
+    for i in range(global_id(), n, gs.grid_dim.x * gs.block_dim.x):
+        if mask[i] != 0:
+            y[i] = a[i]
+        else:
+            y[i] = b[i]
+
+
+@gs.kernel
 def take_twice(outer, inner, x, y):
     i = global_id()
     if i < y.size:
@@ -78,6 +87,16 @@ def interpolate_table(positions, table, y, n):
         weight = (position & 255).astype(np.float32) * (1 / 256)
         left = table[cell]
         y[i] = gs.fma(weight, table[cell + 1] - left, left)
+
+
+@gs.kernel
+def add_to_both_ends(edges, flux, balance, n):
+    i = global_id()
+    if i < n:
+        source, target = edges.load(2 * i, 2)
+        amount = flux[i]
+        gs.atomic_add(balance, source, -amount)
+        gs.atomic_add(balance, target, amount)
 
 
 @gs.kernel
@@ -126,6 +145,19 @@ def upwind_advection(q, u, y, n, step):
         here, speed = q[i], u[i]
         slope = here - q[i - 1] if speed > 0 else q[i + 1] - here
         y[i] = here - step * (speed * slope + here - q[i - n])
+
+
+@gs.kernel
+def decimate_by_two(x, taps, y):
+    window = gs.shared(528, np.float32)
+    t, start = gs.thread_idx.x, gs.block_idx.x * 512
+    for j in range(t, 528, 256):
+        window[j] = x[start + j]
+    gs.barrier()
+    total = np.float32(0)
+    for k in range(12):
+        total = gs.fma(window[2 * t + k], taps[k], total)
+    y[global_id()] = total
 
 
 @gs.kernel
@@ -242,6 +274,19 @@ def count_each_row(x, y, width):
 
 
 @gs.kernel
+def confusion_counts(labels, counts, n):
+    bins = gs.shared(400, np.int32)
+    for b in range(gs.thread_idx.x, 400, gs.block_dim.x):
+        bins[b] = 0
+    gs.barrier()
+    for i in range(global_id(), n, gs.grid_dim.x * gs.block_dim.x):
+        gs.atomic_add(bins, labels[i] * 20 + labels[n + i], 1)
+    gs.barrier()
+    for b in range(gs.thread_idx.x, 400, gs.block_dim.x):
+        gs.atomic_add(counts, b, bins[b])
+
+
+@gs.kernel
 def normalize_rows(x, y, width):
     first, total = global_id() // 32 * width, np.float32(0)
     for c in range(gs.lane_id(), width, 32):
@@ -293,6 +338,19 @@ def column_energy(x, y, rows, n):
         for other in range(1, 8):
             total += partial[other, tx]
         y[column] = total
+
+
+@gs.kernel
+def row_squared_errors(a, b, y, n):
+    row, lane = global_id() // 32, gs.lane_id()
+    total = np.float32(0)
+    for column in range(2 * lane, n, 64):
+        for p, q in zip(a.load(row * n + column, 2), b.load(row * n + column, 2), strict=True):
+            total = gs.fma(p - q, p - q, total)
+    for mask in (16, 8, 4, 2, 1):
+        total += gs.shuffle_xor(total, mask)
+    if lane == 0:
+        y[row] = total / n
 
 
 @gs.kernel
@@ -365,6 +423,26 @@ def multiply_nine_each(a, b, y, n, depth):
         gs.barrier()
     for j in range(9):
         y[(row + j // 3 * 16) * n + column + j % 3 * 16] = totals[j]
+
+
+@gs.kernel
+def multiply_outer_pairs(a, b, c, n, k):
+    left, right = gs.shared((16, 32), np.float32), gs.shared((16, 32), np.float32)
+    tx, ty = gs.thread_idx.x, gs.thread_idx.y
+    row, column = gs.block_idx.y * 32, gs.block_idx.x * 32
+    sums = [np.float32(0)] * 4
+    for start in range(0, k, 16):
+        for half in (0, 16):
+            left[ty, tx + half] = a[(start + ty) * n + row + tx + half]
+            right[ty, tx + half] = b[(start + ty) * n + column + tx + half]
+        gs.barrier()
+        for p in range(16):
+            us, vs = left.load((p, 2 * ty), 2), right.load((p, 2 * tx), 2)
+            for j in range(4):
+                sums[j] = gs.fma(us[j // 2], vs[j % 2], sums[j])
+        gs.barrier()
+    for j in range(2):
+        c.store((row + 2 * ty + j) * n + column + 2 * tx, (sums[2 * j], sums[2 * j + 1]))
 
 
 @gs.kernel

@@ -1,492 +1,427 @@
 // Kernels whose cycles were predicted before they were measured. Both are in unseen.json.
 #include <cuda_fp16.h>
-#include <float.h>
+#include <math.h>
 #include <stdint.h>
 
 constexpr unsigned kAllLanes = 0xffffffffu;
 
 // Copies
 
-extern "C" __global__ void pcm_to_stereo_planes(const short2* __restrict__ frames,
-                                                float* __restrict__ left, float* __restrict__ right,
-                                                int n) {
-    int base = blockIdx.x * blockDim.x * 4 + threadIdx.x;
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-        int i = base + k * blockDim.x;
-        if (i < n) {
-            short2 f = frames[i];
-            left[i] = f.x * (1.0f / 32768.0f);
-            right[i] = f.y * (1.0f / 32768.0f);
-        }
+// Moves the averaged weights towards the live ones, and keeps a half-precision copy.
+extern "C" __global__ void update_ema_weights(const float4* __restrict__ live,
+                                              float4* __restrict__ average,
+                                              half2* __restrict__ served, float rate, int quads) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < quads; i += gridDim.x * blockDim.x) {
+        float4 w = live[i], a = average[i];
+        a.x += rate * (w.x - a.x);
+        a.y += rate * (w.y - a.y);
+        a.z += rate * (w.z - a.z);
+        a.w += rate * (w.w - a.w);
+        average[i] = a;
+        served[2 * i] = __floats2half2_rn(a.x, a.y);
+        served[2 * i + 1] = __floats2half2_rn(a.z, a.w);
     }
 }
 
-extern "C" __global__ void pixel_shuffle(const half* in, half* out, int height, int width,
-                                         int factor, int total) {
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < total; i += blockDim.x * gridDim.x) {
-        int wide = width * factor, tall = height * factor;
-        int x = i % wide, y = i / wide % tall, c = i / (wide * tall);
-        int source = (c * factor + y % factor) * factor + x % factor;
-        out[i] = in[(source * height + y / factor) * width + x / factor];
-    }
-}
-
-extern "C" __global__ void repeat_kv_heads(const int4* __restrict__ kv, int4* __restrict__ out,
-                                           int per_head, int repeats) {
-    size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= per_head) return;
-    int4 v = kv[(size_t)blockIdx.y * per_head + i];
-    for (int r = 0; r < repeats; ++r) out[((size_t)blockIdx.y * repeats + r) * per_head + i] = v;
+// A sensor's rows hold two 12-bit pixels in every three bytes.
+extern "C" __global__ void unpack_raw12(const uint8_t* __restrict__ raw,
+                                        ushort2* __restrict__ pixels, int pairs, int height,
+                                        int pitch) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= pairs || y >= height) return;
+    const uint8_t* p = raw + (size_t)y * pitch + 3 * x;
+    unsigned low = p[2];
+    pixels[(size_t)y * pairs + x] = make_ushort2(p[0] << 4 | (low & 15), p[1] << 4 | low >> 4);
 }
 
 // Gathers and scatters
 
-extern "C" __global__ void combine_experts(const half2* __restrict__ expert_rows,
-                                           const int* __restrict__ row_of,
-                                           const float* __restrict__ gates, half2* out, int top_k,
-                                           int pairs) {
-    int token = blockIdx.x;
-    for (int c = threadIdx.x; c < pairs; c += blockDim.x) {
-        float2 sum = make_float2(0.f, 0.f);
-        for (int k = 0; k < top_k; ++k) {
-            float gate = gates[token * top_k + k];
-            float2 v = __half22float2(expert_rows[(size_t)row_of[token * top_k + k] * pairs + c]);
-            sum.x += gate * v.x;
-            sum.y += gate * v.y;
+// Linear blend skinning: four bones a vertex, each a 3x4 matrix.
+extern "C" __global__ void skin_vertices(const float* __restrict__ rest,
+                                         const ushort4* __restrict__ joints,
+                                         const float4* __restrict__ weights,
+                                         const float4* __restrict__ bones,
+                                         float* __restrict__ posed, int n) {
+    int v = blockIdx.x * blockDim.x + threadIdx.x;
+    if (v >= n) return;
+    float x = rest[3 * v], y = rest[3 * v + 1], z = rest[3 * v + 2];
+    ushort4 j = joints[v];
+    float4 w = weights[v];
+    int joint[4] = {j.x, j.y, j.z, j.w};
+    float weight[4] = {w.x, w.y, w.z, w.w}, sum[3] = {};
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+#pragma unroll
+        for (int r = 0; r < 3; ++r) {
+            float4 m = bones[3 * joint[k] + r];
+            sum[r] += weight[k] * (m.x * x + m.y * y + m.z * z + m.w);
         }
-        out[(size_t)token * pairs + c] = __float22half2_rn(sum);
     }
+    for (int r = 0; r < 3; ++r) posed[3 * v + r] = sum[r];
 }
 
-extern "C" __global__ void splat_depth(const int* xs, const int* ys, const int* depths,
-                                       int* zbuffer, int width, int height, int n) {
+// Each particle claims a slot in its cell's list of the latest to come.
+extern "C" __global__ void build_cell_lists(const float4* __restrict__ positions, int* counts,
+                                            int* members, float per_length, int side,
+                                            int capacity, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
-    int x = xs[i], y = ys[i];
-    if (x < 0 || x >= width || y < 0 || y >= height) return;
-    atomicMax(&zbuffer[y * width + x], depths[i]);
-}
-
-extern "C" __global__ void element_averages(const int4* __restrict__ tets,
-                                            const double* __restrict__ nodal,
-                                            const double* __restrict__ volume,
-                                            double* __restrict__ out, int n) {
-    for (int e = blockIdx.x * blockDim.x + threadIdx.x; e < n; e += gridDim.x * blockDim.x) {
-        int4 v = tets[e];
-        out[e] = 0.25 * volume[e] * (nodal[v.x] + nodal[v.y] + nodal[v.z] + nodal[v.w]);
-    }
+    float4 p = positions[i];
+    int x = min(max((int)(p.x * per_length), 0), side - 1);
+    int y = min(max((int)(p.y * per_length), 0), side - 1);
+    int z = min(max((int)(p.z * per_length), 0), side - 1);
+    int cell = (z * side + y) * side + x;
+    int slot = atomicAdd(&counts[cell], 1);
+    members[cell * capacity + slot % capacity] = i;
 }
 
 // Stencils and convolutions
 
-extern "C" __global__ void bilateral_filter(const unsigned char* in, unsigned char* out, int width,
-                                            int height, int radius, float space, float range) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= width || y >= height) return;
-    float center = in[y * width + x], sum = 0.f, norm = 0.f;
-    for (int dy = -radius; dy <= radius; ++dy) {
-        int yy = min(max(y + dy, 0), height - 1);
-        for (int dx = -radius; dx <= radius; ++dx) {
-            float v = in[yy * width + min(max(x + dx, 0), width - 1)];
-            float w = __expf(-(dx * dx + dy * dy) * space - (v - center) * (v - center) * range);
-            sum += w * v;
-            norm += w;
-        }
+// Streams and collides a periodic D2Q9 lattice, stored as departures from the fluid at rest.
+extern "C" __global__ void lattice_boltzmann_step(const float* __restrict__ now,
+                                                  float* __restrict__ next, int nx, int ny,
+                                                  float omega) {
+    const int cx[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
+    const int cy[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y;
+    if (x >= nx) return;
+    int columns[3] = {x == 0 ? nx - 1 : x - 1, x, x == nx - 1 ? 0 : x + 1};
+    int rows[3] = {y == 0 ? ny - 1 : y - 1, y, y == ny - 1 ? 0 : y + 1};
+    float f[9], excess = 0.f, ux = 0.f, uy = 0.f;
+#pragma unroll
+    for (int q = 0; q < 9; ++q) {
+        f[q] = now[(q * ny + rows[1 - cy[q]]) * nx + columns[1 - cx[q]]];
+        excess += f[q];
+        ux += cx[q] * f[q];
+        uy += cy[q] * f[q];
     }
-    out[y * width + x] = (unsigned char)(sum / norm + 0.5f);
+    float density = 1.f + excess;
+    ux /= density;
+    uy /= density;
+    float kinetic = 1.5f * (ux * ux + uy * uy);
+#pragma unroll
+    for (int q = 0; q < 9; ++q) {
+        float weight = q == 0 ? 4.f / 9 : q < 5 ? 1.f / 9 : 1.f / 36;
+        float along = 3.f * (cx[q] * ux + cy[q] * uy);
+        float balanced = weight * (excess + density * (along + 0.5f * along * along - kinetic));
+        next[(q * ny + y) * nx + x] = f[q] + omega * (balanced - f[q]);
+    }
 }
 
-extern "C" __global__ void gray_scott(const float2* __restrict__ in, float2* __restrict__ out,
-                                      int n, float feed, float kill) {
-    __shared__ float2 tile[18][18];
-    int tx = threadIdx.x + 1, ty = threadIdx.y + 1;
-    int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;
-    float2 c = tile[ty][tx] = in[y * n + x];
-    if (tx == 1) tile[ty][0] = in[y * n + max(x - 1, 0)];
-    if (tx == 16) tile[ty][17] = in[y * n + min(x + 1, n - 1)];
-    if (ty == 1) tile[0][tx] = in[max(y - 1, 0) * n + x];
-    if (ty == 16) tile[17][tx] = in[min(y + 1, n - 1) * n + x];
+// Bilinear demosaicing of a 12-bit RGGB mosaic. Blocks are 16x8, and a thread makes 2x2 pixels.
+extern "C" __global__ void demosaic_bayer(const uint16_t* __restrict__ mosaic,
+                                          uchar4* __restrict__ rgba, int width, int height) {
+    __shared__ uint16_t tile[18][34];
+    int left = blockIdx.x * 32, top = blockIdx.y * 16;
+    for (int i = threadIdx.y * 16 + threadIdx.x; i < 18 * 34; i += 128) {
+        int x = abs(left + i % 34 - 1), y = abs(top + i / 34 - 1);
+        if (x >= width) x = 2 * width - 2 - x;
+        if (y >= height) y = 2 * height - 2 - y;
+        tile[i / 34][i % 34] = mosaic[y * width + x];
+    }
     __syncthreads();
-    float2 l = tile[ty][tx - 1], r = tile[ty][tx + 1], u = tile[ty - 1][tx], d = tile[ty + 1][tx];
-    float reaction = c.x * c.y * c.y;
-    out[y * n + x] = make_float2(
-        c.x + 0.16f * (l.x + r.x + u.x + d.x - 4 * c.x) - reaction + feed * (1 - c.x),
-        c.y + 0.08f * (l.y + r.y + u.y + d.y - 4 * c.y) + reaction - (feed + kill) * c.y);
-}
-
-extern "C" __global__ void restrict_full_weighting(const double* __restrict__ fine,
-                                                   double* __restrict__ coarse, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x, j = blockIdx.y * blockDim.y + threadIdx.y;
-    if (i > 0 && j > 0 && i < n - 1 && j < n - 1) {
-        ptrdiff_t pitch = 2 * n - 1;
-        const double* p = fine + 2 * j * pitch + 2 * i;
-        coarse[j * n + i] = 0.25 * p[0] + 0.125 * (p[-1] + p[1] + p[-pitch] + p[pitch]) +
-                            0.0625 * (p[-pitch - 1] + p[-pitch + 1] + p[pitch - 1] + p[pitch + 1]);
+    if (left + 2 * threadIdx.x >= width || top + 2 * threadIdx.y >= height) return;
+#pragma unroll
+    for (int dy = 0; dy < 2; ++dy) {
+#pragma unroll
+        for (int dx = 0; dx < 2; ++dx) {
+            int x = 2 * threadIdx.x + dx + 1, y = 2 * threadIdx.y + dy + 1;
+            int own = tile[y][x] >> 4;
+            int across = tile[y][x - 1] + tile[y][x + 1], down = tile[y - 1][x] + tile[y + 1][x];
+            int corners = tile[y - 1][x - 1] + tile[y - 1][x + 1] + tile[y + 1][x - 1] +
+                          tile[y + 1][x + 1];
+            int in_row = dx == dy ? own : across >> 5;
+            int green = dx == dy ? (across + down) >> 6 : own;
+            int other = dx == dy ? corners >> 6 : down >> 5;
+            rgba[(top + y - 1) * width + left + x - 1] =
+                make_uchar4(dy ? other : in_row, green, dy ? in_row : other, 255);
+        }
     }
 }
 
 // Scans
 
-extern "C" __global__ void scan_sklansky(const int* in, int* out, int n) {
-    __shared__ int s[512];
-    int t = threadIdx.x, base = blockIdx.x * 512;
-    s[t] = base + t < n ? in[base + t] : 0;
-    s[t + 256] = base + t + 256 < n ? in[base + t + 256] : 0;
-    for (int span = 1; span <= blockDim.x; span *= 2) {
-        __syncthreads();
-        int start = (t & ~(span - 1)) * 2 + span;
-        s[start + (t & (span - 1))] += s[start - 1];
-    }
-    __syncthreads();
-    if (base + t < n) out[base + t] = s[t];
-    if (base + t + 256 < n) out[base + t + 256] = s[t + 256];
-}
-
-extern "C" __global__ void ray_transmittance(const float* __restrict__ density,
-                                             float* __restrict__ weights, int rays, int samples,
-                                             float step) {
-    int ray = blockIdx.x * blockDim.y + threadIdx.y, lane = threadIdx.x;
-    if (ray >= rays) return;
-    float through = 1.0f;
-    for (int s = 0; s < samples; s += 32) {
-        float keep = expf(-fmaxf(density[ray * samples + s + lane], 0.0f) * step), product = keep;
+// The nesting depth after each character. A block walks one document, four characters a thread.
+extern "C" __global__ void bracket_depths(const uchar4* __restrict__ text,
+                                          short4* __restrict__ depths, int quads) {
+    __shared__ int warp_totals[32];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+    size_t document = (size_t)blockIdx.x * quads;
+    auto step = [](uint8_t c) { return (c == '{' || c == '[') - (c == '}' || c == ']'); };
+    int carry = 0;
+    for (int start = 0; start < quads; start += blockDim.x) {
+        int i = start + threadIdx.x;
+        uchar4 c = i < quads ? text[document + i] : make_uchar4(0, 0, 0, 0);
+        int d0 = step(c.x), d1 = d0 + step(c.y), d2 = d1 + step(c.z), d3 = d2 + step(c.w);
+        int running = d3;
 #pragma unroll
-        for (int d = 1; d < 32; d *= 2) {
-            float other = __shfl_up_sync(kAllLanes, product, d);
-            if (lane >= d) product *= other;
+        for (int delta = 1; delta < 32; delta *= 2) {
+            int before = __shfl_up_sync(kAllLanes, running, delta);
+            if (lane >= delta) running += before;
         }
-        float before = __shfl_up_sync(kAllLanes, product, 1);
-        weights[ray * samples + s + lane] = through * (lane ? before : 1.0f) * (1.0f - keep);
-        through *= __shfl_sync(kAllLanes, product, 31);
+        if (lane == 31) warp_totals[warp] = running;
+        __syncthreads();
+        int total = lane < warps ? warp_totals[lane] : 0;
+        int base = carry + __reduce_add_sync(kAllLanes, lane < warp ? total : 0) + running - d3;
+        carry += __reduce_add_sync(kAllLanes, total);
+        if (i < quads) {
+            depths[document + i] = make_short4(base + d0, base + d1, base + d2, base + d3);
+        }
+        __syncthreads();
     }
 }
 
-extern "C" __global__ void string_offsets(const int2* __restrict__ lengths,
-                                          longlong2* __restrict__ offsets, int tiles) {
-    __shared__ long long warp_totals[8];
-    int lane = threadIdx.x & 31, warp = threadIdx.x >> 5;
-    long long carry = 0;
-    for (int tile = 0; tile < tiles; ++tile) {
-        size_t i = ((size_t)blockIdx.x * tiles + tile) * 256 + threadIdx.x;
-        int2 pair = lengths[i];
-        long long own = (long long)pair.x + pair.y, sum = own;
-        for (int d = 1; d < 32; d <<= 1) {
-            long long other = __shfl_up_sync(kAllLanes, sum, d);
-            if (lane >= d) sum += other;
-        }
-        if (lane == 31) warp_totals[warp] = sum;
-        __syncthreads();
-        long long start = sum - own;
+__device__ __forceinline__ float log_add(float a, float b) {
+    return fmaxf(a, b) + __logf(1.f + __expf(-fabsf(a - b)));
+}
+
+// A warp takes each row.
+extern "C" __global__ void log_cumsum_exp(const float* __restrict__ x, float* __restrict__ y,
+                                          int rows, int n) {
+    constexpr float kNothing = -1e30f;
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    if (row >= rows) return;
+    float carry = kNothing;
+    for (int start = 0; start < n; start += 32) {
+        int column = start + lane;
+        float v = column < n ? x[(size_t)row * n + column] : kNothing;
 #pragma unroll
-        for (int w = 0; w < 8; ++w) {
-            if (w == warp) start += carry;
-            carry += warp_totals[w];
+        for (int delta = 1; delta < 32; delta *= 2) {
+            float before = __shfl_up_sync(kAllLanes, v, delta);
+            if (lane >= delta) v = log_add(v, before);
         }
-        offsets[i] = make_longlong2(start, start + pair.x);
-        __syncthreads();
-    }
-}
-
-extern "C" __global__ void forward_fill(const float* prices, float* filled, int days, int assets) {
-    int asset = blockIdx.x * blockDim.x + threadIdx.x;
-    if (asset >= assets) return;
-    float last = 0.0f;
-#pragma unroll 4
-    for (int day = 0; day < days; ++day) {
-        float p = prices[(size_t)day * assets + asset];
-        if (p > 0.0f) last = p;
-        filled[(size_t)day * assets + asset] = last;
+        v = log_add(v, carry);
+        if (column < n) y[(size_t)row * n + column] = v;
+        carry = __shfl_sync(kAllLanes, v, 31);
     }
 }
 
 // Histograms
 
-extern "C" __global__ void pair_distances(const float4* __restrict__ atoms,
-                                          unsigned long long* hist, int n, float inv_width) {
-    __shared__ float4 others[128];
-    __shared__ unsigned bins[128];
-    int t = threadIdx.x;
-    float4 me = atoms[blockIdx.x * 128 + t];
-    others[t] = atoms[blockIdx.y * 128 + t];
+// Local binary patterns of each 32x32 cell, in an image with a border of one. Blocks are 32x8.
+extern "C" __global__ void binary_pattern_cells(const uint8_t* __restrict__ image,
+                                                float* __restrict__ features, int pitch) {
+    __shared__ int bins[256];
+    int t = threadIdx.y * 32 + threadIdx.x;
     bins[t] = 0;
     __syncthreads();
-    int count = min(128, n - (int)blockIdx.y * 128);
-    for (int j = 0; j < count; ++j) {
-        float dx = me.x - others[j].x, dy = me.y - others[j].y, dz = me.z - others[j].z;
-        int b = (int)(sqrtf(dx * dx + dy * dy + dz * dz) * inv_width);
-        if (b < 128) atomicAdd(&bins[b], 1u);
+    for (int y = threadIdx.y; y < 32; y += 8) {
+        const uint8_t* p =
+            image + (blockIdx.y * 32 + y + 1) * pitch + blockIdx.x * 32 + threadIdx.x + 1;
+        int c = *p;
+        int code = (p[-pitch - 1] >= c) | (p[-pitch] >= c) << 1 | (p[-pitch + 1] >= c) << 2 |
+                   (p[1] >= c) << 3 | (p[pitch + 1] >= c) << 4 | (p[pitch] >= c) << 5 |
+                   (p[pitch - 1] >= c) << 6 | (p[-1] >= c) << 7;
+        atomicAdd(&bins[code], 1);
     }
     __syncthreads();
-    if (bins[t]) atomicAdd(&hist[t], (unsigned long long)bins[t]);
+    features[(blockIdx.y * gridDim.x + blockIdx.x) * 256 + t] = bins[t] * (1.f / 1024);
 }
 
-extern "C" __global__ void count_kmers(const unsigned char* __restrict__ bases, unsigned* counts,
-                                       int n, int k) {
-    size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i + k > n) return;
-    unsigned code = 0;
-    for (int j = 0; j < k; ++j) code = code << 2 | (bases[i + j] & 3);
-    atomicAdd(&counts[code], 1u);
-}
-
-extern "C" __global__ void calibration_bins(const float4* __restrict__ activations, int* hist,
-                                            int quads, float scale) {
-    __shared__ int bins[2048];
-    for (int b = threadIdx.x; b < 2048; b += blockDim.x) bins[b] = 0;
+// Counts and revenue of the orders in a range of days, for each of at most 512 shops.
+extern "C" __global__ void sales_by_shop(const int* __restrict__ day,
+                                         const short* __restrict__ shop,
+                                         const int* __restrict__ cents, unsigned* orders,
+                                         unsigned long long* revenue, int first, int last,
+                                         int shops, int n) {
+    __shared__ unsigned block_orders[512], block_revenue[512];
+    for (int s = threadIdx.x; s < shops; s += blockDim.x) block_orders[s] = block_revenue[s] = 0;
     __syncthreads();
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < quads; i += gridDim.x * blockDim.x) {
-        float4 v = activations[i];
-        atomicAdd(&bins[min(__float2int_rz(fabsf(v.x) * scale), 2047)], 1);
-        atomicAdd(&bins[min(__float2int_rz(fabsf(v.y) * scale), 2047)], 1);
-        atomicAdd(&bins[min(__float2int_rz(fabsf(v.z) * scale), 2047)], 1);
-        atomicAdd(&bins[min(__float2int_rz(fabsf(v.w) * scale), 2047)], 1);
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        int d = day[i];
+        if (d < first || d > last) continue;
+        int s = shop[i];
+        atomicAdd(&block_orders[s], 1u);
+        atomicAdd(&block_revenue[s], (unsigned)cents[i]);
     }
     __syncthreads();
-    for (int b = threadIdx.x; b < 2048; b += blockDim.x)
-        if (bins[b] > 0) atomicAdd(&hist[b], bins[b]);
-}
-
-extern "C" __global__ void tally_private_columns(const int* __restrict__ labels, int* totals,
-                                                 int n) {
-    __shared__ int counts[16][128];
-    int t = threadIdx.x;
-#pragma unroll
-    for (int b = 0; b < 16; ++b) counts[b][t] = 0;
-    for (int i = blockIdx.x * 128 + t; i < n; i += gridDim.x * 128) counts[labels[i]][t]++;
-    __syncthreads();
-    if (t < 16) {
-        int sum = 0;
-        for (int j = 0; j < 128; ++j) sum += counts[t][(j + t) & 127];
-        atomicAdd(&totals[t], sum);
+    for (int s = threadIdx.x; s < shops; s += blockDim.x) {
+        if (block_orders[s] == 0) continue;
+        atomicAdd(&orders[s], block_orders[s]);
+        atomicAdd(&revenue[s], (unsigned long long)block_revenue[s]);
     }
 }
 
 // Row and column reductions
 
-extern "C" __global__ void softmax_gradient(const float* __restrict__ y,
-                                            const float* __restrict__ dy, float* __restrict__ dx,
-                                            int cols) {
-    __shared__ float partial[32];
-    size_t base = (size_t)blockIdx.x * cols;
-    int lane = threadIdx.x % warpSize, warp = threadIdx.x / warpSize;
-    float dot = 0.0f;
-    for (int c = threadIdx.x; c < cols; c += blockDim.x) dot += y[base + c] * dy[base + c];
-    for (int d = 16; d > 0; d /= 2) dot += __shfl_down_sync(kAllLanes, dot, d);
-    if (lane == 0) partial[warp] = dot;
-    __syncthreads();
-    dot = lane < blockDim.x / 32 ? partial[lane] : 0.0f;
-    for (int d = 16; d > 0; d /= 2) dot += __shfl_xor_sync(kAllLanes, dot, d);
-    for (int c = threadIdx.x; c < cols; c += blockDim.x)
-        dx[base + c] = y[base + c] * (dy[base + c] - dot);
-}
-
-extern "C" __global__ void channel_absmax(const half2* __restrict__ x, int* maxima, int rows,
-                                          int pairs) {
-    int c = blockIdx.x * blockDim.x + threadIdx.x;
-    if (c >= pairs) return;
-    half2 top = __float2half2_rn(0.0f);
-    for (int r = blockIdx.y; r < rows; r += gridDim.y)
-        top = __hmax2(top, __habs2(x[(size_t)r * pairs + c]));
-    atomicMax(&maxima[2 * c], __float_as_int(__low2float(top)));
-    atomicMax(&maxima[2 * c + 1], __float_as_int(__high2float(top)));
-}
-
-extern "C" __global__ void hamming_distances(const uint4* __restrict__ codes,
-                                             const uint4* __restrict__ query, int* distances,
-                                             int quads) {
-    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 8, part = threadIdx.x % 8;
-    int sum = 0;
-    for (int q = part; q < quads; q += 8) {
-        uint4 a = codes[(size_t)row * quads + q], b = query[q];
-        sum += __popc(a.x ^ b.x) + __popc(a.y ^ b.y) + __popc(a.z ^ b.z) + __popc(a.w ^ b.w);
+// The soft Dice score of each mask, from its logits. A block takes each mask.
+extern "C" __global__ void dice_scores(const half2* __restrict__ logits,
+                                       const uchar2* __restrict__ truth,
+                                       float* __restrict__ scores, int pairs) {
+    __shared__ float2 partial[32];
+    size_t base = (size_t)blockIdx.x * pairs;
+    float overlap = 0.f, area = 0.f;
+    for (int i = threadIdx.x; i < pairs; i += blockDim.x) {
+        float2 z = __half22float2(logits[base + i]);
+        uchar2 t = truth[base + i];
+        float p = __fdividef(1.f, 1.f + __expf(-z.x)), q = __fdividef(1.f, 1.f + __expf(-z.y));
+        overlap += p * t.x + q * t.y;
+        area += p + q + (t.x + t.y);
     }
-#pragma unroll
-    for (int d = 4; d > 0; d >>= 1) sum += __shfl_down_sync(kAllLanes, sum, d, 8);
-    if (part == 0) distances[row] = sum;
+    for (int delta = 16; delta > 0; delta /= 2) {
+        overlap += __shfl_down_sync(kAllLanes, overlap, delta);
+        area += __shfl_down_sync(kAllLanes, area, delta);
+    }
+    if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = make_float2(overlap, area);
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    for (int w = 1; w < blockDim.x / 32; ++w) {
+        overlap += partial[w].x;
+        area += partial[w].y;
+    }
+    scores[blockIdx.x] = (2.f * overlap + 1.f) / (area + 1.f);
+}
+
+// The least-squares slope of each column against time. Blocks are 32x16.
+extern "C" __global__ void column_trends(const double* __restrict__ series,
+                                         double* __restrict__ means, double* __restrict__ slopes,
+                                         int steps, int n) {
+    __shared__ double sums[16][32], moments[16][32];
+    int tx = threadIdx.x, ty = threadIdx.y, column = blockIdx.x * 32 + tx;
+    double middle = 0.5 * (steps - 1), sum = 0, moment = 0;
+    if (column < n) {
+        for (int t = ty; t < steps; t += 16) {
+            double v = series[(size_t)t * n + column];
+            sum += v;
+            moment += (t - middle) * v;
+        }
+    }
+    sums[ty][tx] = sum;
+    moments[ty][tx] = moment;
+    __syncthreads();
+    for (int reach = 8; reach > 0; reach /= 2) {
+        if (ty < reach) {
+            sums[ty][tx] += sums[ty + reach][tx];
+            moments[ty][tx] += moments[ty + reach][tx];
+        }
+        __syncthreads();
+    }
+    if (ty == 0 && column < n) {
+        means[column] = sums[0][tx] / steps;
+        slopes[column] = 12 * moments[0][tx] / (steps * ((double)steps * steps - 1));
+    }
 }
 
 // Tiled matrix products
 
-extern "C" __global__ void dsyrk_lower(const double* __restrict__ a, double* __restrict__ c, int n,
-                                       int k) {
-    if (blockIdx.x > blockIdx.y) return;
-    __shared__ double left[32][17], right[32][17];
-    int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 32, col = blockIdx.x * 32;
-    double c00 = 0, c01 = 0, c10 = 0, c11 = 0;
-    for (int k0 = 0; k0 < k; k0 += 16) {
-        left[ty][tx] = a[(row + ty) * k + k0 + tx];
-        left[ty + 16][tx] = a[(row + ty + 16) * k + k0 + tx];
-        right[ty][tx] = a[(col + ty) * k + k0 + tx];
-        right[ty + 16][tx] = a[(col + ty + 16) * k + k0 + tx];
-        __syncthreads();
-#pragma unroll
-        for (int p = 0; p < 16; ++p) {
-            c00 += left[ty][p] * right[tx][p];
-            c01 += left[ty][p] * right[tx + 16][p];
-            c10 += left[ty + 16][p] * right[tx][p];
-            c11 += left[ty + 16][p] * right[tx + 16][p];
-        }
-        __syncthreads();
-    }
-    double* dst = c + (row + ty) * n + col + tx;
-    dst[0] = c00;
-    dst[16] = c01;
-    dst[16 * n] = c10;
-    dst[16 * n + 16] = c11;
-}
-
-extern "C" __global__ void sgemm_rank1_updates(const float* a, const float* b, float* c, int m,
-                                               int k, float alpha) {
-    __shared__ float sb[16][17];
+// silu(x gate) * (x up), in tiles of 32x64. Blocks are 16x8, and a thread makes 4x4 outputs.
+extern "C" __global__ void __launch_bounds__(128)
+    swiglu_projection(const float* __restrict__ x, const float* __restrict__ gate,
+                      const float* __restrict__ up, float* __restrict__ y, int n, int depth) {
+    __shared__ float xs[32][17];
+    __shared__ float4 gates[16][16], ups[16][16];
     int tx = threadIdx.x, ty = threadIdx.y;
-    int row = blockIdx.x * 64 + ty * 16 + tx, col = blockIdx.y * 16;
-    a += row;
-    b += (col + ty) * k + tx;
-    float acc[16] = {};
-    for (int k0 = 0; k0 < k; k0 += 16, b += 16) {
+    int top = blockIdx.y * 32, column = blockIdx.x * 64 + 4 * tx;
+    float g[4][4] = {}, u[4][4] = {};
+    for (int start = 0; start < depth; start += 16) {
 #pragma unroll
-        for (int j = 0; j < 16; j += 4) sb[tx][ty + j] = b[j * k];
+        for (int r = 0; r < 32; r += 8) xs[ty + r][tx] = x[(top + ty + r) * depth + start + tx];
+#pragma unroll
+        for (int k = 0; k < 16; k += 8) {
+            int at = (start + ty + k) * n + column;
+            gates[ty + k][tx] = *reinterpret_cast<const float4*>(gate + at);
+            ups[ty + k][tx] = *reinterpret_cast<const float4*>(up + at);
+        }
         __syncthreads();
 #pragma unroll
-        for (int p = 0; p < 16; ++p, a += m) {
-            float v = *a;
+        for (int k = 0; k < 16; ++k) {
+            float4 a = gates[k][tx], b = ups[k][tx];
+            float as[4] = {a.x, a.y, a.z, a.w}, bs[4] = {b.x, b.y, b.z, b.w};
 #pragma unroll
-            for (int j = 0; j < 16; ++j) acc[j] += v * sb[p][j];
+            for (int i = 0; i < 4; ++i) {
+                float v = xs[4 * ty + i][k];
+#pragma unroll
+                for (int j = 0; j < 4; ++j) {
+                    g[i][j] += v * as[j];
+                    u[i][j] += v * bs[j];
+                }
+            }
         }
         __syncthreads();
     }
 #pragma unroll
-    for (int j = 0; j < 16; ++j) c[(col + j) * m + row] = alpha * acc[j];
-}
-
-extern "C" __global__ void xnor_gemm(const unsigned* a, const unsigned* b, float* c, int m, int n,
-                                     int words) {
-    __shared__ unsigned sa[16][16], sb[16][16];
-    int tx = threadIdx.x, ty = threadIdx.y;
-    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx, differing = 0;
-    for (int w = 0; w < words; w += 16) {
-        sa[ty][tx] = row < m && w + tx < words ? a[row * words + w + tx] : 0;
-        sb[ty][tx] = col < n && w + ty < words ? b[(w + ty) * n + col] : 0;
-        __syncthreads();
-        for (int j = 0; j < 16; ++j) differing += __popc(sa[ty][j] ^ sb[j][tx]);
-        __syncthreads();
+    for (int i = 0; i < 4; ++i) {
+        float r[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) r[j] = __fdividef(g[i][j] * u[i][j], 1.f + __expf(-g[i][j]));
+        *reinterpret_cast<float4*>(y + (top + 4 * ty + i) * n + column) =
+            make_float4(r[0], r[1], r[2], r[3]);
     }
-    if (row < m && col < n) c[row * n + col] = 32.0f * words - 2.0f * differing;
 }
 
-extern "C" __global__ void __launch_bounds__(256)
-    gemm_int8_weights(const float* __restrict__ x, const signed char* __restrict__ w,
-                      const float* __restrict__ scales, float* __restrict__ y, int n, int k) {
-    __shared__ float sx[32][32];
-    __shared__ float4 sw[32][8];
-    int tx = threadIdx.x % 8, ty = threadIdx.x / 8, col = blockIdx.x * 32 + 4 * tx;
-    size_t row = (size_t)blockIdx.y * 32 + ty;
-    float4 acc = make_float4(0.f, 0.f, 0.f, 0.f);
-    for (int k0 = 0; k0 < k; k0 += 32) {
-        float4 in = *reinterpret_cast<const float4*>(&x[row * k + k0 + 4 * tx]);
-        char4 q = *reinterpret_cast<const char4*>(&w[(k0 + ty) * n + col]);
-        sx[4 * tx][ty] = in.x;
-        sx[4 * tx + 1][ty] = in.y;
-        sx[4 * tx + 2][ty] = in.z;
-        sx[4 * tx + 3][ty] = in.w;
-        sw[ty][tx] = make_float4(q.x, q.y, q.z, q.w);
+// A blocked-ELL matrix of 16x16 blocks times a dense one. Blocks are 64x4.
+extern "C" __global__ void block_sparse_product(const float* __restrict__ blocks,
+                                                const int* __restrict__ block_columns,
+                                                const float* __restrict__ dense,
+                                                float* __restrict__ out, int per_row, int n) {
+    __shared__ float a[16][16], b[16][64];
+    int tx = threadIdx.x, ty = threadIdx.y, t = ty * 64 + tx, column = blockIdx.x * 64 + tx;
+    float sums[4] = {};
+    for (int e = blockIdx.y * per_row; e < (blockIdx.y + 1) * per_row; ++e) {
+        int first = block_columns[e] * 16;
+        a[t / 16][t % 16] = blocks[e * 256 + t];
+#pragma unroll
+        for (int k = 0; k < 16; k += 4) b[ty + k][tx] = dense[(first + ty + k) * n + column];
         __syncthreads();
-#pragma unroll 8
-        for (int p = 0; p < 32; ++p) {
-            float v = sx[p][ty];
-            float4 u = sw[p][tx];
-            acc.x = fmaf(v, u.x, acc.x);
-            acc.y = fmaf(v, u.y, acc.y);
-            acc.z = fmaf(v, u.z, acc.z);
-            acc.w = fmaf(v, u.w, acc.w);
+#pragma unroll
+        for (int k = 0; k < 16; ++k) {
+#pragma unroll
+            for (int i = 0; i < 4; ++i) sums[i] += a[4 * ty + i][k] * b[k][tx];
         }
         __syncthreads();
     }
-    float s = scales[row];
-    *reinterpret_cast<float4*>(&y[row * n + col]) =
-        make_float4(s * acc.x, s * acc.y, s * acc.z, s * acc.w);
+    for (int i = 0; i < 4; ++i) out[(blockIdx.y * 16 + 4 * ty + i) * n + column] = sums[i];
 }
 
 // Divergent loops
 
-extern "C" __global__ void voxel_traversal(const unsigned char* __restrict__ grid, int* hits,
-                                           int side, int width, int height) {
-    int px = blockIdx.x * blockDim.x + threadIdx.x, py = blockIdx.y * blockDim.y + threadIdx.y;
-    if (px >= width || py >= height) return;
-    float dx = (px + 0.5f) / width - 0.5f, dy = (py + 0.5f) / height - 0.5f;
-    int x = px * side / width, y = py * side / height, z = 0;
-    int sx = dx > 0 ? 1 : -1, sy = dy > 0 ? 1 : -1, hit = -1;
-    float ix = fabsf(1.0f / dx), iy = fabsf(1.0f / dy), tx = 0.5f * ix, ty = 0.5f * iy, tz = 1.0f;
-    while (x >= 0 && x < side && y >= 0 && y < side && z < side) {
-        int cell = (z * side + y) * side + x;
-        if (grid[cell] == 0) {
-            hit = cell;
-            break;
-        }
-        if (tx < ty && tx < tz) {
-            x += sx;
-            tx += ix;
-        } else if (ty < tz) {
-            y += sy;
-            ty += iy;
-        } else {
-            ++z;
-            tz += 1.0f;
-        }
-    }
-    hits[py * width + px] = hit;
-}
-
-extern "C" __global__ void intersect_postings(const int* __restrict__ gaps,
-                                              const int2* __restrict__ pairs, int* common,
-                                              int length, int n) {
-    int q = blockIdx.x * blockDim.x + threadIdx.x;
-    if (q >= n) return;
-    const int* a = gaps + (size_t)pairs[q].x * length;
-    const int* b = gaps + (size_t)pairs[q].y * length;
-    int i = 0, j = 0, doc_a = a[0], doc_b = b[0], count = 0;
-    while (true) {
-        count += doc_a == doc_b;
-        if (doc_a <= doc_b) {
-            if (++i == length) break;
-            doc_a += a[i] + 1;
-        } else {
-            if (++j == length) break;
-            doc_b += b[j] + 1;
-        }
-    }
-    common[q] = count;
-}
-
-extern "C" __global__ void bond_yields(const int* periods, const int* discounts, float* yields,
-                                       int n, float coupon) {
+// The even-odd rule for each point and its candidate polygon, which has 3 + extra corners.
+extern "C" __global__ void points_in_polygons(const float2* __restrict__ points,
+                                              const int* __restrict__ candidate,
+                                              const float2* __restrict__ corners,
+                                              const int* __restrict__ extra,
+                                              uint8_t* __restrict__ inside, int stride, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
-    int count = periods[i] + 1;
-    float price = 100.0f - 0.01f * discounts[i], rate = 0.05f;
-    for (int iteration = 0; iteration < 20; ++iteration) {
-        float v = 1.0f / (1.0f + rate), factor = 1.0f, value = 0.0f, slope = 0.0f;
-        for (int t = 1; t <= count; ++t) {
-            factor *= v;
-            float cash = t == count ? 100.0f + coupon : coupon;
-            value += cash * factor;
-            slope += t * cash * factor;
+    float2 p = points[i];
+    int polygon = candidate[i], count = 3 + extra[polygon];
+    const float2* ring = corners + (size_t)polygon * stride;
+    float2 a = ring[count - 1];
+    bool odd = false;
+    for (int k = 0; k < count; ++k) {
+        float2 b = ring[k];
+        if ((a.y > p.y) != (b.y > p.y) && p.x < a.x + (p.y - a.y) * (b.x - a.x) / (b.y - a.y)) {
+            odd = !odd;
         }
-        if (fabsf(value - price) < 1e-2f) break;
-        rate += (value - price) / (slope * v);
+        a = b;
     }
-    yields[i] = rate;
+    inside[i] = odd;
 }
 
-extern "C" __global__ void fenwick_queries(const long long* __restrict__ tree,
-                                           const int2* __restrict__ ranges, long long* sums,
-                                           int n) {
-    for (int q = blockIdx.x * blockDim.x + threadIdx.x; q < n; q += gridDim.x * blockDim.x) {
-        int2 r = ranges[q];
-        long long sum = 0;
-        for (int i = max(r.x, r.y); i > 0; i -= i & -i) sum += tree[i];
-        for (int i = min(r.x, r.y); i > 0; i -= i & -i) sum -= tree[i];
-        sums[q] = sum;
+// Van der Pol oscillators of differing damping, by Heun's method with a controlled step.
+extern "C" __global__ void adaptive_oscillators(const int* __restrict__ damping_percent,
+                                                float2* __restrict__ states,
+                                                int* __restrict__ attempts, float duration,
+                                                float tolerance, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float mu = 0.01f * damping_percent[i], x = 2.f, v = 0.f, left = duration, h = 0.05f;
+    int tried = 0;
+    while (left > 0.f && tried < 1000) {
+        h = fminf(h, left);
+        float a = mu * (1.f - x * x) * v - x;
+        float x1 = x + h * v, v1 = v + h * a;
+        float a1 = mu * (1.f - x1 * x1) * v1 - x1;
+        float error = 0.5f * h * fmaxf(fabsf(v1 - v), fabsf(a1 - a));
+        if (error <= tolerance) {
+            x += 0.5f * h * (v + v1);
+            v += 0.5f * h * (a + a1);
+            left -= h;
+        }
+        h *= fminf(2.f, fmaxf(0.2f, 0.9f * sqrtf(tolerance / (error + 1e-12f))));
+        ++tried;
     }
+    states[i] = make_float2(x, v);
+    attempts[i] = tried;
 }

@@ -203,3 +203,34 @@ KERNEL copy_lower_triangle(const double* a, int lda, double* b, int ldb, int n) 
     for (int col = first; col < first + 32 && col <= row; ++col)
         b[row + (size_t)col * ldb] = a[row + (size_t)col * lda];
 }
+
+KERNEL pcm_to_stereo_planes(const short2* __restrict__ frames, float* __restrict__ left,
+                            float* __restrict__ right, int n) {
+    int base = blockIdx.x * blockDim.x * 4 + threadIdx.x;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+        int i = base + k * blockDim.x;
+        if (i < n) {
+            short2 f = frames[i];
+            left[i] = f.x * (1.0f / 32768.0f);
+            right[i] = f.y * (1.0f / 32768.0f);
+        }
+    }
+}
+
+KERNEL pixel_shuffle(const half* in, half* out, int height, int width, int factor, int total) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < total; i += blockDim.x * gridDim.x) {
+        int wide = width * factor, tall = height * factor;
+        int x = i % wide, y = i / wide % tall, c = i / (wide * tall);
+        int source = (c * factor + y % factor) * factor + x % factor;
+        out[i] = in[(source * height + y / factor) * width + x / factor];
+    }
+}
+
+KERNEL repeat_kv_heads(const int4* __restrict__ kv, int4* __restrict__ out, int per_head,
+                       int repeats) {
+    size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= per_head) return;
+    int4 v = kv[(size_t)blockIdx.y * per_head + i];
+    for (int r = 0; r < repeats; ++r) out[((size_t)blockIdx.y * repeats + r) * per_head + i] = v;
+}

@@ -276,3 +276,81 @@ KERNEL gamma_series(const int* points, double* out, int n, float shape) {
         out[i] = sum;
     }
 }
+
+KERNEL voxel_traversal(const unsigned char* __restrict__ grid, int* hits, int side, int width,
+                       int height) {
+    int px = blockIdx.x * blockDim.x + threadIdx.x, py = blockIdx.y * blockDim.y + threadIdx.y;
+    if (px >= width || py >= height) return;
+    float dx = (px + 0.5f) / width - 0.5f, dy = (py + 0.5f) / height - 0.5f;
+    int x = px * side / width, y = py * side / height, z = 0;
+    int sx = dx > 0 ? 1 : -1, sy = dy > 0 ? 1 : -1, hit = -1;
+    float ix = fabsf(1.0f / dx), iy = fabsf(1.0f / dy), tx = 0.5f * ix, ty = 0.5f * iy, tz = 1.0f;
+    while (x >= 0 && x < side && y >= 0 && y < side && z < side) {
+        int cell = (z * side + y) * side + x;
+        if (grid[cell] == 0) {
+            hit = cell;
+            break;
+        }
+        if (tx < ty && tx < tz) {
+            x += sx;
+            tx += ix;
+        } else if (ty < tz) {
+            y += sy;
+            ty += iy;
+        } else {
+            ++z;
+            tz += 1.0f;
+        }
+    }
+    hits[py * width + px] = hit;
+}
+
+KERNEL intersect_postings(const int* __restrict__ gaps, const int2* __restrict__ pairs, int* common,
+                          int length, int n) {
+    int q = blockIdx.x * blockDim.x + threadIdx.x;
+    if (q >= n) return;
+    const int* a = gaps + (size_t)pairs[q].x * length;
+    const int* b = gaps + (size_t)pairs[q].y * length;
+    int i = 0, j = 0, doc_a = a[0], doc_b = b[0], count = 0;
+    while (true) {
+        count += doc_a == doc_b;
+        if (doc_a <= doc_b) {
+            if (++i == length) break;
+            doc_a += a[i] + 1;
+        } else {
+            if (++j == length) break;
+            doc_b += b[j] + 1;
+        }
+    }
+    common[q] = count;
+}
+
+KERNEL bond_yields(const int* periods, const int* discounts, float* yields, int n, float coupon) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int count = periods[i] + 1;
+    float price = 100.0f - 0.01f * discounts[i], rate = 0.05f;
+    for (int iteration = 0; iteration < 20; ++iteration) {
+        float v = 1.0f / (1.0f + rate), factor = 1.0f, value = 0.0f, slope = 0.0f;
+        for (int t = 1; t <= count; ++t) {
+            factor *= v;
+            float cash = t == count ? 100.0f + coupon : coupon;
+            value += cash * factor;
+            slope += t * cash * factor;
+        }
+        if (fabsf(value - price) < 1e-2f) break;
+        rate += (value - price) / (slope * v);
+    }
+    yields[i] = rate;
+}
+
+KERNEL fenwick_queries(const long long* __restrict__ tree, const int2* __restrict__ ranges,
+                       long long* sums, int n) {
+    for (int q = blockIdx.x * blockDim.x + threadIdx.x; q < n; q += gridDim.x * blockDim.x) {
+        int2 r = ranges[q];
+        long long sum = 0;
+        for (int i = max(r.x, r.y); i > 0; i -= i & -i) sum += tree[i];
+        for (int i = min(r.x, r.y); i > 0; i -= i & -i) sum -= tree[i];
+        sums[q] = sum;
+    }
+}

@@ -184,3 +184,60 @@ KERNEL split_statistics(const unsigned char* __restrict__ bin_of,
     for (int b = threadIdx.x; b < 512; b += blockDim.x)
         atomicAdd(&hist[blockIdx.y * 512 + b], sums[b]);
 }
+
+KERNEL pair_distances(const float4* __restrict__ atoms, unsigned long long* hist, int n,
+                      float inv_width) {
+    __shared__ float4 others[128];
+    __shared__ unsigned bins[128];
+    int t = threadIdx.x;
+    float4 me = atoms[blockIdx.x * 128 + t];
+    others[t] = atoms[blockIdx.y * 128 + t];
+    bins[t] = 0;
+    __syncthreads();
+    int count = min(128, n - (int)blockIdx.y * 128);
+    for (int j = 0; j < count; ++j) {
+        float dx = me.x - others[j].x, dy = me.y - others[j].y, dz = me.z - others[j].z;
+        int b = (int)(sqrtf(dx * dx + dy * dy + dz * dz) * inv_width);
+        if (b < 128) atomicAdd(&bins[b], 1u);
+    }
+    __syncthreads();
+    if (bins[t]) atomicAdd(&hist[t], (unsigned long long)bins[t]);
+}
+
+KERNEL count_kmers(const unsigned char* __restrict__ bases, unsigned* counts, int n, int k) {
+    size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i + k > n) return;
+    unsigned code = 0;
+    for (int j = 0; j < k; ++j) code = code << 2 | (bases[i + j] & 3);
+    atomicAdd(&counts[code], 1u);
+}
+
+KERNEL calibration_bins(const float4* __restrict__ activations, int* hist, int quads, float scale) {
+    __shared__ int bins[2048];
+    for (int b = threadIdx.x; b < 2048; b += blockDim.x) bins[b] = 0;
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < quads; i += gridDim.x * blockDim.x) {
+        float4 v = activations[i];
+        atomicAdd(&bins[min(__float2int_rz(fabsf(v.x) * scale), 2047)], 1);
+        atomicAdd(&bins[min(__float2int_rz(fabsf(v.y) * scale), 2047)], 1);
+        atomicAdd(&bins[min(__float2int_rz(fabsf(v.z) * scale), 2047)], 1);
+        atomicAdd(&bins[min(__float2int_rz(fabsf(v.w) * scale), 2047)], 1);
+    }
+    __syncthreads();
+    for (int b = threadIdx.x; b < 2048; b += blockDim.x)
+        if (bins[b] > 0) atomicAdd(&hist[b], bins[b]);
+}
+
+KERNEL tally_private_columns(const int* __restrict__ labels, int* totals, int n) {
+    __shared__ int counts[16][128];
+    int t = threadIdx.x;
+#pragma unroll
+    for (int b = 0; b < 16; ++b) counts[b][t] = 0;
+    for (int i = blockIdx.x * 128 + t; i < n; i += gridDim.x * 128) counts[labels[i]][t]++;
+    __syncthreads();
+    if (t < 16) {
+        int sum = 0;
+        for (int j = 0; j < 128; ++j) sum += counts[t][(j + t) & 127];
+        atomicAdd(&totals[t], sum);
+    }
+}

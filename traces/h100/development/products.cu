@@ -345,3 +345,100 @@ KERNEL min_plus_product(const int* a, const int* b, int* c, int n, int k) {
     }
     c[row * n + col] = best;
 }
+
+KERNEL dsyrk_lower(const double* __restrict__ a, double* __restrict__ c, int n, int k) {
+    if (blockIdx.x > blockIdx.y) return;
+    __shared__ double left[32][17], right[32][17];
+    int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 32, col = blockIdx.x * 32;
+    double c00 = 0, c01 = 0, c10 = 0, c11 = 0;
+    for (int k0 = 0; k0 < k; k0 += 16) {
+        left[ty][tx] = a[(row + ty) * k + k0 + tx];
+        left[ty + 16][tx] = a[(row + ty + 16) * k + k0 + tx];
+        right[ty][tx] = a[(col + ty) * k + k0 + tx];
+        right[ty + 16][tx] = a[(col + ty + 16) * k + k0 + tx];
+        __syncthreads();
+#pragma unroll
+        for (int p = 0; p < 16; ++p) {
+            c00 += left[ty][p] * right[tx][p];
+            c01 += left[ty][p] * right[tx + 16][p];
+            c10 += left[ty + 16][p] * right[tx][p];
+            c11 += left[ty + 16][p] * right[tx + 16][p];
+        }
+        __syncthreads();
+    }
+    double* dst = c + (row + ty) * n + col + tx;
+    dst[0] = c00;
+    dst[16] = c01;
+    dst[16 * n] = c10;
+    dst[16 * n + 16] = c11;
+}
+
+KERNEL sgemm_rank1_updates(const float* a, const float* b, float* c, int m, int k, float alpha) {
+    __shared__ float sb[16][17];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.x * 64 + ty * 16 + tx, col = blockIdx.y * 16;
+    a += row;
+    b += (col + ty) * k + tx;
+    float acc[16] = {};
+    for (int k0 = 0; k0 < k; k0 += 16, b += 16) {
+#pragma unroll
+        for (int j = 0; j < 16; j += 4) sb[tx][ty + j] = b[j * k];
+        __syncthreads();
+#pragma unroll
+        for (int p = 0; p < 16; ++p, a += m) {
+            float v = *a;
+#pragma unroll
+            for (int j = 0; j < 16; ++j) acc[j] += v * sb[p][j];
+        }
+        __syncthreads();
+    }
+#pragma unroll
+    for (int j = 0; j < 16; ++j) c[(col + j) * m + row] = alpha * acc[j];
+}
+
+KERNEL xnor_gemm(const unsigned* a, const unsigned* b, float* c, int m, int n, int words) {
+    __shared__ unsigned sa[16][16], sb[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx, differing = 0;
+    for (int w = 0; w < words; w += 16) {
+        sa[ty][tx] = row < m && w + tx < words ? a[row * words + w + tx] : 0;
+        sb[ty][tx] = col < n && w + ty < words ? b[(w + ty) * n + col] : 0;
+        __syncthreads();
+        for (int j = 0; j < 16; ++j) differing += __popc(sa[ty][j] ^ sb[j][tx]);
+        __syncthreads();
+    }
+    if (row < m && col < n) c[row * n + col] = 32.0f * words - 2.0f * differing;
+}
+
+KERNEL __launch_bounds__(256)
+    gemm_int8_weights(const float* __restrict__ x, const signed char* __restrict__ w,
+                      const float* __restrict__ scales, float* __restrict__ y, int n, int k) {
+    __shared__ float sx[32][32];
+    __shared__ float4 sw[32][8];
+    int tx = threadIdx.x % 8, ty = threadIdx.x / 8, col = blockIdx.x * 32 + 4 * tx;
+    size_t row = (size_t)blockIdx.y * 32 + ty;
+    float4 acc = make_float4(0.f, 0.f, 0.f, 0.f);
+    for (int k0 = 0; k0 < k; k0 += 32) {
+        float4 in = *reinterpret_cast<const float4*>(&x[row * k + k0 + 4 * tx]);
+        char4 q = *reinterpret_cast<const char4*>(&w[(k0 + ty) * n + col]);
+        sx[4 * tx][ty] = in.x;
+        sx[4 * tx + 1][ty] = in.y;
+        sx[4 * tx + 2][ty] = in.z;
+        sx[4 * tx + 3][ty] = in.w;
+        sw[ty][tx] = make_float4(q.x, q.y, q.z, q.w);
+        __syncthreads();
+#pragma unroll 8
+        for (int p = 0; p < 32; ++p) {
+            float v = sx[p][ty];
+            float4 u = sw[p][tx];
+            acc.x = fmaf(v, u.x, acc.x);
+            acc.y = fmaf(v, u.y, acc.y);
+            acc.z = fmaf(v, u.z, acc.z);
+            acc.w = fmaf(v, u.w, acc.w);
+        }
+        __syncthreads();
+    }
+    float s = scales[row];
+    *reinterpret_cast<float4*>(&y[row * n + col]) =
+        make_float4(s * acc.x, s * acc.y, s * acc.z, s * acc.w);
+}

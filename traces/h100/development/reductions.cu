@@ -310,3 +310,42 @@ KERNEL router_top2(const float4* __restrict__ logits, int2* __restrict__ chosen,
     }
     chosen[t] = at;
 }
+
+KERNEL softmax_gradient(const float* __restrict__ y, const float* __restrict__ dy,
+                        float* __restrict__ dx, int cols) {
+    __shared__ float partial[32];
+    size_t base = (size_t)blockIdx.x * cols;
+    int lane = threadIdx.x % warpSize, warp = threadIdx.x / warpSize;
+    float dot = 0.0f;
+    for (int c = threadIdx.x; c < cols; c += blockDim.x) dot += y[base + c] * dy[base + c];
+    for (int d = 16; d > 0; d /= 2) dot += __shfl_down_sync(ALL, dot, d);
+    if (lane == 0) partial[warp] = dot;
+    __syncthreads();
+    dot = lane < blockDim.x / 32 ? partial[lane] : 0.0f;
+    for (int d = 16; d > 0; d /= 2) dot += __shfl_xor_sync(ALL, dot, d);
+    for (int c = threadIdx.x; c < cols; c += blockDim.x)
+        dx[base + c] = y[base + c] * (dy[base + c] - dot);
+}
+
+KERNEL channel_absmax(const half2* __restrict__ x, int* maxima, int rows, int pairs) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x;
+    if (c >= pairs) return;
+    half2 top = __float2half2_rn(0.0f);
+    for (int r = blockIdx.y; r < rows; r += gridDim.y)
+        top = __hmax2(top, __habs2(x[(size_t)r * pairs + c]));
+    atomicMax(&maxima[2 * c], __float_as_int(__low2float(top)));
+    atomicMax(&maxima[2 * c + 1], __float_as_int(__high2float(top)));
+}
+
+KERNEL hamming_distances(const uint4* __restrict__ codes, const uint4* __restrict__ query,
+                         int* distances, int quads) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 8, part = threadIdx.x % 8;
+    int sum = 0;
+    for (int q = part; q < quads; q += 8) {
+        uint4 a = codes[(size_t)row * quads + q], b = query[q];
+        sum += __popc(a.x ^ b.x) + __popc(a.y ^ b.y) + __popc(a.z ^ b.z) + __popc(a.w ^ b.w);
+    }
+#pragma unroll
+    for (int d = 4; d > 0; d >>= 1) sum += __shfl_down_sync(ALL, sum, d, 8);
+    if (part == 0) distances[row] = sum;
+}

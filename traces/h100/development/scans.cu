@@ -344,3 +344,74 @@ KERNEL number_the_runs(const int* keys, int* run_ids, int n) {
     __syncthreads();
     if (i < n) run_ids[i] = counts[warp] + __popc(heads & (ALL >> (31 - lane)));
 }
+
+KERNEL scan_sklansky(const int* in, int* out, int n) {
+    __shared__ int s[512];
+    int t = threadIdx.x, base = blockIdx.x * 512;
+    s[t] = base + t < n ? in[base + t] : 0;
+    s[t + 256] = base + t + 256 < n ? in[base + t + 256] : 0;
+    for (int span = 1; span <= blockDim.x; span *= 2) {
+        __syncthreads();
+        int start = (t & ~(span - 1)) * 2 + span;
+        s[start + (t & (span - 1))] += s[start - 1];
+    }
+    __syncthreads();
+    if (base + t < n) out[base + t] = s[t];
+    if (base + t + 256 < n) out[base + t + 256] = s[t + 256];
+}
+
+KERNEL ray_transmittance(const float* __restrict__ density, float* __restrict__ weights, int rays,
+                         int samples, float step) {
+    int ray = blockIdx.x * blockDim.y + threadIdx.y, lane = threadIdx.x;
+    if (ray >= rays) return;
+    float through = 1.0f;
+    for (int s = 0; s < samples; s += 32) {
+        float keep = expf(-fmaxf(density[ray * samples + s + lane], 0.0f) * step), product = keep;
+#pragma unroll
+        for (int d = 1; d < 32; d *= 2) {
+            float other = __shfl_up_sync(ALL, product, d);
+            if (lane >= d) product *= other;
+        }
+        float before = __shfl_up_sync(ALL, product, 1);
+        weights[ray * samples + s + lane] = through * (lane ? before : 1.0f) * (1.0f - keep);
+        through *= __shfl_sync(ALL, product, 31);
+    }
+}
+
+KERNEL string_offsets(const int2* __restrict__ lengths, longlong2* __restrict__ offsets,
+                      int tiles) {
+    __shared__ long long warp_totals[8];
+    int lane = threadIdx.x & 31, warp = threadIdx.x >> 5;
+    long long carry = 0;
+    for (int tile = 0; tile < tiles; ++tile) {
+        size_t i = ((size_t)blockIdx.x * tiles + tile) * 256 + threadIdx.x;
+        int2 pair = lengths[i];
+        long long own = (long long)pair.x + pair.y, sum = own;
+        for (int d = 1; d < 32; d <<= 1) {
+            long long other = __shfl_up_sync(ALL, sum, d);
+            if (lane >= d) sum += other;
+        }
+        if (lane == 31) warp_totals[warp] = sum;
+        __syncthreads();
+        long long start = sum - own;
+#pragma unroll
+        for (int w = 0; w < 8; ++w) {
+            if (w == warp) start += carry;
+            carry += warp_totals[w];
+        }
+        offsets[i] = make_longlong2(start, start + pair.x);
+        __syncthreads();
+    }
+}
+
+KERNEL forward_fill(const float* prices, float* filled, int days, int assets) {
+    int asset = blockIdx.x * blockDim.x + threadIdx.x;
+    if (asset >= assets) return;
+    float last = 0.0f;
+#pragma unroll 4
+    for (int day = 0; day < days; ++day) {
+        float p = prices[(size_t)day * assets + asset];
+        if (p > 0.0f) last = p;
+        filled[(size_t)day * assets + asset] = last;
+    }
+}

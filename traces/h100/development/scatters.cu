@@ -183,3 +183,35 @@ KERNEL bloom_query(const uint32_t* __restrict__ keys, const uint32_t* __restrict
     for (int k = 0; k < 4; ++k, h += step) all &= __ldg(&bits[(h >> 5) & mask]) >> (h & 31);
     found[i] = all;
 }
+
+KERNEL combine_experts(const half2* __restrict__ expert_rows, const int* __restrict__ row_of,
+                       const float* __restrict__ gates, half2* out, int top_k, int pairs) {
+    int token = blockIdx.x;
+    for (int c = threadIdx.x; c < pairs; c += blockDim.x) {
+        float2 sum = make_float2(0.f, 0.f);
+        for (int k = 0; k < top_k; ++k) {
+            float gate = gates[token * top_k + k];
+            float2 v = __half22float2(expert_rows[(size_t)row_of[token * top_k + k] * pairs + c]);
+            sum.x += gate * v.x;
+            sum.y += gate * v.y;
+        }
+        out[(size_t)token * pairs + c] = __float22half2_rn(sum);
+    }
+}
+
+KERNEL splat_depth(const int* xs, const int* ys, const int* depths, int* zbuffer, int width,
+                   int height, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int x = xs[i], y = ys[i];
+    if (x < 0 || x >= width || y < 0 || y >= height) return;
+    atomicMax(&zbuffer[y * width + x], depths[i]);
+}
+
+KERNEL element_averages(const int4* __restrict__ tets, const double* __restrict__ nodal,
+                        const double* __restrict__ volume, double* __restrict__ out, int n) {
+    for (int e = blockIdx.x * blockDim.x + threadIdx.x; e < n; e += gridDim.x * blockDim.x) {
+        int4 v = tets[e];
+        out[e] = 0.25 * volume[e] * (nodal[v.x] + nodal[v.y] + nodal[v.z] + nodal[v.w]);
+    }
+}

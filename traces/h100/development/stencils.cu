@@ -235,8 +235,8 @@ KERNEL median3x3(const float* __restrict__ in, float* __restrict__ out, int widt
     }
     float lo = fmaxf(fmaxf(v[0], v[3]), v[6]), hi = fminf(fminf(v[2], v[5]), v[8]);
     SORT2(v[1], v[4])
-    SORT2(v[4], v[7]) SORT2(v[1], v[4]) SORT2(lo, hi) out[y * width + x] =
-        fmaxf(lo, fminf(hi, v[4]));
+    SORT2(v[4], v[7])
+    SORT2(v[1], v[4]) SORT2(lo, hi) out[y * width + x] = fmaxf(lo, fminf(hi, v[4]));
 }
 
 KERNEL fdtd_update_h(const double* ez, double* hx, double* hy, int nx, int ny, float courant) {
@@ -282,4 +282,50 @@ KERNEL depthwise_nhwc_half2(const half2* __restrict__ in, const half2* __restric
         }
     }
     out[(y * width + x) * pairs + c] = sum;
+}
+
+KERNEL bilateral_filter(const unsigned char* in, unsigned char* out, int width, int height,
+                        int radius, float space, float range) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    float center = in[y * width + x], sum = 0.f, norm = 0.f;
+    for (int dy = -radius; dy <= radius; ++dy) {
+        int yy = min(max(y + dy, 0), height - 1);
+        for (int dx = -radius; dx <= radius; ++dx) {
+            float v = in[yy * width + min(max(x + dx, 0), width - 1)];
+            float w = __expf(-(dx * dx + dy * dy) * space - (v - center) * (v - center) * range);
+            sum += w * v;
+            norm += w;
+        }
+    }
+    out[y * width + x] = (unsigned char)(sum / norm + 0.5f);
+}
+
+KERNEL gray_scott(const float2* __restrict__ in, float2* __restrict__ out, int n, float feed,
+                  float kill) {
+    __shared__ float2 tile[18][18];
+    int tx = threadIdx.x + 1, ty = threadIdx.y + 1;
+    int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;
+    float2 c = tile[ty][tx] = in[y * n + x];
+    if (tx == 1) tile[ty][0] = in[y * n + max(x - 1, 0)];
+    if (tx == 16) tile[ty][17] = in[y * n + min(x + 1, n - 1)];
+    if (ty == 1) tile[0][tx] = in[max(y - 1, 0) * n + x];
+    if (ty == 16) tile[17][tx] = in[min(y + 1, n - 1) * n + x];
+    __syncthreads();
+    float2 l = tile[ty][tx - 1], r = tile[ty][tx + 1], u = tile[ty - 1][tx], d = tile[ty + 1][tx];
+    float reaction = c.x * c.y * c.y;
+    out[y * n + x] = make_float2(
+        c.x + 0.16f * (l.x + r.x + u.x + d.x - 4 * c.x) - reaction + feed * (1 - c.x),
+        c.y + 0.08f * (l.y + r.y + u.y + d.y - 4 * c.y) + reaction - (feed + kill) * c.y);
+}
+
+KERNEL restrict_full_weighting(const double* __restrict__ fine, double* __restrict__ coarse,
+                               int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x, j = blockIdx.y * blockDim.y + threadIdx.y;
+    if (i > 0 && j > 0 && i < n - 1 && j < n - 1) {
+        ptrdiff_t pitch = 2 * n - 1;
+        const double* p = fine + 2 * j * pitch + 2 * i;
+        coarse[j * n + i] = 0.25 * p[0] + 0.125 * (p[-1] + p[1] + p[-pitch] + p[pitch]) +
+                            0.0625 * (p[-pitch - 1] + p[-pitch + 1] + p[pitch - 1] + p[pitch + 1]);
+    }
 }
