@@ -45,6 +45,14 @@ def _absorbs(user: Instr, part: Instr) -> bool:
     return user.op in ("eq", "ne") and part.op in _LOGIC and with_zero
 
 
+def _is_conditional(user: Instr, value: Value, simple: set[Instr]) -> bool:
+    """Whether it chooses between a value and an update of it, which then takes a predicate."""
+    update = value.source
+    if user.op != "select" or value not in user.args[1:] or update not in simple:
+        return False
+    return bool(update) and any(arm in update.args for arm in user.args[1:])
+
+
 def _is_narrow(value: Value) -> bool:
     widening = defined_by(value, "convert")
     return isinstance(value, Constant) or bool(widening and widening.args[0].dtype.itemsize <= 4)
@@ -135,7 +143,9 @@ def forms(graph: Graph, counted: set[Instr | Value]) -> dict[Instr, Form]:
             found[instr] = _form(instr, instr in repeated)
             parts = (arg.source for arg in instr.args if uses[arg] == 1 and arg.source in simple)
             part = next((part for part in parts if part and _absorbs(instr, part)), None)
-            if part:
+            if any(_is_conditional(instr, arg, simple) and uses[arg] == 1 for arg in instr.args):
+                found[instr] = found[instr]._replace(cost=Cost.MOVE)
+            elif part:
                 found[part] = found[part]._replace(slots=0)
             else:
                 simple.add(instr)

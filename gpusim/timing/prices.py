@@ -46,7 +46,7 @@ def _suits_either_pipe(each: Instruction) -> bool:
     """A sum is a multiply-add by 1, and a product with a power of two is a shift."""
     if each.op in ("mul", "mad"):
         return each.reads[1].kind == "constant" and each.reads[1].index.bit_count() == 1
-    return each.op in ("add", "sub")
+    return each.op in ("add", "sub", "neg")
 
 
 def _has_wide_product(each: Instruction) -> bool:
