@@ -185,7 +185,7 @@ class L2(Section):
     write_cycles: Duration  # and a write
     atomic_cycles: Duration  # between integer atomics on one address
     float_atomic_cycles: Duration
-    atomic_line_cycles: Duration = 0.0  # the least for an atomic on another line than the last
+    atomic_line_cycles: Duration = 0.0  # the least that an atomic holds its slice
     partial_ways: Ways = 64  # a set with more partly written lines sends the oldest too
     merge_cycles: Duration = 0.0  # for which a read to complete such a line holds its slice
     slice_turns: Annotated[int, one_of(1, 2, 4, 8)] = 1  # two slices alternate for so many each

@@ -66,7 +66,7 @@ def build_chip(
     scheduler_calendars = 1 + len(tables.pipes)
     calendars = state.ISSUE_SLOTS + unit.schedulers * scheduler_calendars
     multiprocessors = Table(state.Multiprocessor, count)
-    for field in ("oldest", "started", "window", "first_retired"):
+    for field in ("oldest", "started", "first_retired"):
         multiprocessors.rows[field] = NONE
     multiprocessors.rows["partition"] = np.arange(count) % machine.l2.partitions
     shared_in_use = occupancy.blocks_per_multiprocessor * shared_footprint(unit, shared_bytes)

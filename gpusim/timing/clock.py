@@ -32,7 +32,6 @@ def _catch_up(chip: Chip) -> bool:
     while chip.laggard < chip.multiprocessor_count:
         unit = chip.multiprocessors[chip.laggard]
         if unit.starved:
-            unit.starved = False
             run_multiprocessors(chip, chip.laggard, chip.laggard + 1)
             if unit.starved:
                 return False

@@ -151,7 +151,9 @@ def _log(chip: Chip, index: int, number: int, cycle: int, resume: int) -> None:
         place, member = divmod(index, chip.block_warps)
         entry.warp = (chip.places[place].logged - 1) * chip.block_warps + member
         entry.op, entry.cycle, entry.resume = number, cycle, resume
-        entry.operands = last_operand(chip, chip.ops[number], board_of(chip, index))
+        board = board_of(chip, index)
+        entry.operands = last_operand(chip, chip.ops[number], board)
+        entry.queued = entry.operands == board[QUEUE_ROW]
         entry.released, entry.throttled, warp.throttled = warp.released, warp.throttled, 0
         entry.fetched_at = warp.fetched_at
 

@@ -32,11 +32,12 @@ def read_issues(chip: Chip, tables: Tables, program: Program, machine: Machine) 
     fetched = np.maximum(free, log["fetched_at"])
     ready = np.clip(log["operands"] >> chip.op_bits, fetched, log["cycle"])
     held = free - before["resume"] + np.maximum(gap - machine.multiprocessor.issue_interval, 0)
+    blamed = log["operands"] & (1 << chip.op_bits) - 1
     waits = (
         (held * follows, awaited[before["op"]]),
         ((before["resume"] - before["cycle"] - gap) * follows, busy[before["op"]]),
         (fetched - free, names[FETCH]),
-        (ready - fetched, awaited[log["operands"] & (1 << chip.op_bits) - 1]),
+        (ready - fetched, np.where(log["queued"], busy[blamed], awaited[blamed])),
         (log["throttled"], busy[log["op"]]),
         (log["cycle"] - ready - log["throttled"], names[NOT_SELECTED]),
     )

@@ -57,9 +57,6 @@ def _run_block(chip: Chip, number: int) -> bool:
 def _open_window(chip: Chip) -> int:
     """Returns about how many accesses the load/store pipe's queue will take in it."""
     unit = chip.multiprocessors[chip.turn]
-    if unit.window == chip.start:
-        return 0
-    unit.window = chip.start
     if unit.promises:
         take_answers(chip)
     open_calendars(chip)
@@ -73,8 +70,9 @@ def _list_blocks(chip: Chip, length: int) -> int:
 
     Warps that wait for room in the queue are woken oldest first, as far as there will be any.
     """
-    end, room = chip.start + WINDOW, _open_window(chip)
-    wake, throttled, number = NEVER, 0, chip.multiprocessors[chip.turn].oldest
+    unit, end = chip.multiprocessors[chip.turn], chip.start + WINDOW
+    room = 0 if unit.starved else _open_window(chip)
+    wake, throttled, number = NEVER, 0, unit.oldest
     while number != NONE:
         place, due = chip.places[number], chip.agenda[length]
         due.place, due.members = number, place.throttled * (room > 0)
@@ -86,7 +84,9 @@ def _list_blocks(chip: Chip, length: int) -> int:
         wake, number = min(wake, NEVER if place.wake < end else place.wake), place.younger
     if throttled:
         wake = min(wake, max(room_in_queue(chip), end))
-    chip.multiprocessor_wakes[chip.turn] = wake
+    if not unit.starved:
+        chip.multiprocessor_wakes[chip.turn] = wake
+    unit.starved = False
     return length
 
 
@@ -94,7 +94,8 @@ def _list_blocks(chip: Chip, length: int) -> int:
 def _draw_up_agenda(chip: Chip, first: int, beyond: int) -> None:
     length = 0
     for multiprocessor in range(first, beyond):
-        if chip.multiprocessor_wakes[multiprocessor] < chip.start + WINDOW:
+        is_awake = chip.multiprocessor_wakes[multiprocessor] < chip.start + WINDOW
+        if is_awake or chip.multiprocessors[multiprocessor].starved:
             turn_to(chip, multiprocessor)
             length = _list_blocks(chip, length)
     for position in range(length):
@@ -105,7 +106,7 @@ def _draw_up_agenda(chip: Chip, first: int, beyond: int) -> None:
 
 @compiled
 def run_multiprocessors(chip: Chip, first: int, beyond: int) -> None:
-    """One whose warp runs out of events stops there, still awake, and can be run again."""
+    """One whose warp runs out of events stops there, and goes on when it is run again."""
     _draw_up_agenda(chip, first, beyond)
     wakes = chip.multiprocessor_wakes
     for position in range(chip.agenda_length):
@@ -117,7 +118,7 @@ def run_multiprocessors(chip: Chip, first: int, beyond: int) -> None:
         look_ahead(chip, position)
         turn_to(chip, place.multiprocessor)
         if not _run_block(chip, number):
-            unit.starved, wakes[chip.turn] = True, chip.start
+            unit.starved = True
         elif place.wake < chip.start + WINDOW:
             retire(chip, number)
         else:

@@ -145,6 +145,7 @@ class Issue(Struct):
     cycle: int
     resume: int  # when its warp may issue again
     operands: int  # the scoreboard's entry for the last of them to be ready
+    queued: int  # whether that stands for an access that had not left the pipe's queue
     released: int  # this and the next two are its warp's
     fetched_at: int
     throttled: int
@@ -192,9 +193,8 @@ class Multiprocessor(Struct):
     fetched: int  # the op up to which it has the program
     fetched_at: float
     access_cycles: float  # of its load/store pipe: the mean over its recent accesses
-    window: int  # the start of the last in which it ran
-    starved: int  # whether it stopped short of that window's end, for lack of events
-    requests: int  # this and the next: how many it made there
+    starved: int  # whether it stopped short of the window's end, for lack of events
+    requests: int  # this and the next: how many it has made in the window
     promises: int
     accepted: int  # when L2 and DRAM will have taken those requests up
     first_retired: int  # its places that are not yet on the chip's free list

@@ -104,3 +104,34 @@ def test_only_one_signed_reciprocal_leaves_a_loop(kind, reciprocals_in_loop):
     )
     code = dividing[1, 1](np.array([2, 3, 5, 1000], np.int32)).program.instructions
     assert sum(each.cost == Cost.DIVIDE_INTEGER for each in code) == reciprocals_in_loop
+
+
+@pytest.mark.parametrize(("spread", "partings"), [(1, 0), (2, 1), (32, 31)])
+def test_a_warp_pays_each_time_that_some_of_its_lanes_leave_a_loop(spread, partings):
+    @gs.kernel
+    def ragged(x, spread):
+        t = gs.thread_idx.x
+        value = x[t]
+        for _ in range(40 - t % spread):
+            value = value * value
+        x[t] = value
+
+    def held(spread):
+        return ragged[1, 32](np.zeros(32, np.float32), spread).timing.stalls["branch"].sum()
+
+    assert held(spread) - held(1) == partings * H100.multiprocessor.parting_latency
+
+
+def test_a_loop_of_unknown_length_pays_for_being_unrolled():
+    """The assembler makes copies of three lengths, and a test, a branch and a step for each."""
+
+    def instructions(bound):
+        summing = kernel(
+            f"""ld.global.u32 %r1, [%out]; mov.u32 %r2, 0; mov.u32 %r4, 0; mov.u64 %d1, %out;
+            again: ld.global.u32 %r3, [%d1+4]; add.s32 %r4, %r4, %r3; add.s64 %d1, %d1, 4;
+            add.s32 %r2, %r2, 1; setp.lt.s32 %p1, %r2, {bound}; @%p1 bra again;
+            add.s32 %r4, %r4, %r1; st.global.u32 [%out], %r4;"""
+        )
+        return summing[1, 1](np.full(16, 10, np.int32)).counters.instructions
+
+    assert instructions("%r1") - instructions(10) == 9

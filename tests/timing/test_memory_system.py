@@ -91,3 +91,31 @@ def test_the_smallest_spare_that_fits_is_lent_once():
     assert spares.borrow(5, np.int64) is small
     assert spares.borrow(5, np.int64) is large
     assert spares.borrow(5, np.int64).tolist() == [0] * 5
+
+
+@pytest.mark.parametrize(("blocks", "card_sectors"), [(264, 0), (512, 48_000), (1056, 221_000)])
+def test_rows_that_are_written_a_word_at_a_time_are_read_back_as_on_the_card(blocks, card_sectors):
+    """An H100 reads so many sectors from DRAM for this loop, once it has too many rows open."""
+
+    @gs.kernel
+    def rows(y):
+        row = gs.block_idx.x * 128 + gs.thread_idx.x
+        for column in gs.loop(16):
+            y[row, column] = 1
+
+    run = rows[blocks, 128](np.zeros((blocks * 128, 32), np.float32), check=False)
+    assert run.timing.dram_read_bytes / 32 == pytest.approx(card_sectors, rel=0.15)
+
+
+@pytest.mark.parametrize(("sums", "card_cycles"), [(1, 118_612), (8, 118_654), (256, 30_854)])
+def test_float_sums_take_turns_by_sector_as_on_the_card(sums, card_cycles):
+    @gs.kernel
+    def totals(x, y):
+        value = x[gs.block_idx.x * 256 + gs.thread_idx.x]
+        for distance in (16, 8, 4, 2, 1):
+            value += gs.shuffle_down(value, distance)
+        if gs.lane_id() == 0:
+            gs.atomic_add(y, gs.block_idx.x % sums, value)
+
+    run = totals[4096, 256](np.zeros(1 << 20, np.float32), np.zeros(256, np.float32), check=False)
+    assert run.cycles == pytest.approx(card_cycles, rel=0.05)

@@ -44,16 +44,17 @@ def test_such_instructions_overlap_no_others_on_a_timeline(tmp_path):
         ({"l1.store_bytes_per_cycle": 1.0, "l1.backlog_cycles": 0}, "memory system busy"),
     ],
 )
-def test_a_trace_and_the_totals_agree_on_why_the_queue_was_full(figures, expected):
+@pytest.mark.parametrize(("trips", "waiter"), [(gs.unroll, "store"), (gs.loop, "branch")])
+def test_a_trace_and_the_totals_agree_on_why_the_queue_was_full(figures, expected, trips, waiter):
     @gs.kernel
     def scatter(x):
-        for column in range(200):
+        for column in trips(200):
             x[gs.thread_idx.x, 8 * column] = 1
 
     machine = with_figures(gs.load_machine("h100"), figures)
     run = scatter[1, 32](np.zeros((32, 1600), np.int32), machine=machine, record=True)
     waits = Counter()
     for step in run.trace:
-        waits[step.stall] += step.stalled * (step.op == "store")
+        waits[step.stall] += step.stalled * (step.op == waiter)
     assert max(run.timing.stalls, key=lambda reason: run.timing.stalls[reason].sum()) == expected
     assert waits.most_common(1)[0][0] == expected

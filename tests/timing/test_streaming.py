@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -90,10 +91,30 @@ def instructions_in(pieces):
     return sum((run >> 32).bit_count() * (2 if run >> 8 & 0xFF < BARRIER else 1) for run in runs)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(30))
 def test_results_do_not_depend_on_where_buffers_are_cut(seed):
     pieces = launch(seed, 20)
     assert summary(simulate(pieces, 20)[0]) == summary(simulate([joined(pieces)], 20)[0])
+
+
+@pytest.mark.parametrize("pool_bytes", [30_000, 1 << 26])
+@pytest.mark.parametrize("name", ["h100", "mi300x"])
+def test_results_do_not_depend_on_what_a_helper_takes_over(name, pool_bytes):
+    machine = dataclasses.replace(load_machine(name), multiprocessors=16)
+    pieces = launch(0, 200, machine)
+    buffers = [joined(pieces[first : first + 500]) for first in range(0, len(pieces), 500)]
+    alone = summary(simulate(buffers, 200, machine, pool_bytes=pool_bytes)[0])
+    for _ in range(200):  # the helper takes only what it is in time for
+        model = TimingModel(CODE, machine, WARPS * machine.warp_size, 200, pool_bytes)
+        model.expect_help()
+        with ThreadPoolExecutor(1) as worker:
+            jobs = [worker.submit(model.consume, model.routed(s.as_array(b))) for b in buffers]
+            while not jobs[-1].done():
+                model.help(len(jobs))
+        assert summary(model.finish()) == alone
+        if model._helper.ops.rows["issued"].any():
+            return
+    pytest.skip("the two threads never ran at once")
 
 
 @pytest.mark.parametrize("pool_bytes", [0, 2000, 30_000, 1 << 26])
