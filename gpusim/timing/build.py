@@ -229,7 +229,7 @@ def _distances(multiprocessors: int, l2: L2) -> NDArray[np.int16]:
     ranks = (np.arange(l2.slices) * _SHUFFLE + numbers) % l2.slices
     by_slice = l2.slice_spread * (2 * ranks + 1 - l2.slices) / l2.slices
     by_multiprocessor = l2.farthest_latency * ((numbers * _GOLDEN + 1 / 3) % 1 * 1.5 - 0.5)
-    return np.rint(by_slice + by_multiprocessor).astype(np.int16).ravel()
+    return np.array(np.rint(by_slice + by_multiprocessor).ravel(), np.int16)
 
 
 def _shift(lines: int) -> int:
