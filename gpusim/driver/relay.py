@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 _BATCHES_IN_PLACE = 4  # a thread is not worth starting for fewer
 _BATCHES_AHEAD = 8
+_MOST_LOST = 0.003  # recent seconds without a core while helping, beyond which that hinders
+_REMEMBERED = 0.98  # of those, from one batch to the next
 
 
 def _cores() -> int:
@@ -28,7 +31,7 @@ class Relay:
     """
 
     def __init__(self, model: TimingModel) -> None:
-        self.model, self.batches = model, 0
+        self.model, self.batches, self.lost = model, 0, 0.0
         self.worker: ThreadPoolExecutor | None = None
         self.pending: deque[Future[None]] = deque()
 
@@ -48,8 +51,16 @@ class Relay:
     def wait(self, unfinished: int = 0) -> None:
         """Raises what `consume` raised."""
         while len(self.pending) > unfinished:
-            self.model.help(self.batches - unfinished)
+            self._help(self.batches - unfinished)
             self.pending.popleft().result()
+
+    def _help(self, batches: int) -> None:
+        """Unless other programs want the cores: each thread then spins while the other has none."""
+        self.lost *= _REMEMBERED
+        if self.lost < _MOST_LOST:
+            idle = time.perf_counter() - time.thread_time()
+            self.model.help(batches)
+            self.lost += time.perf_counter() - time.thread_time() - idle
 
     def close(self) -> None:
         """Drop what is left, without waiting."""

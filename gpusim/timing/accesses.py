@@ -103,14 +103,14 @@ def _load_line(chip: Chip, request: Request, index: int) -> int:
 
 
 @inlined
-def _store_line(chip: Chip, request: Request, warp: int, joins: bool) -> int:
+def _store_line(chip: Chip, request: Request, seat: int, joins: bool) -> int:
     """The sectors to send. One that `joins` its warp's last store shares those that both have."""
     word = request.word
     sectors = events.line_sectors(word)
     if chip.keeps_stores:
         way = look_up(chip.l1, chip.turn, l1_set(request.route), events.line_number(word))
         mark(way, sectors & ~events.line_partial_sectors(word), 0)
-        sectors = note_store(way, warp & 0xFF, sectors, joins)
+        sectors = note_store(way, seat, sectors, joins)
     return count_bits(sectors)
 
 
@@ -125,6 +125,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
     complete = _take_pipe(chip, op, time, cycles) + op.latency
     complete += replays * (chip.wavefront_latency - 1)
     departure, index = float(chip.departed + replays), unit.requests
+    owner = chip.warps[warp]
     page = NONE if lines > 2 else queue.head // PAGE_WORDS
     for _ in range(lines):
         if queue.head // PAGE_WORDS != page:
@@ -141,7 +142,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
                 continue
         elif op.kind == STORE:
             joins = op.follows_store != 0 and lines <= chip.joined_lines
-            request.count = _store_line(chip, request, warp, joins)
+            request.count = _store_line(chip, request, owner.seat, joins)
         elif op.kind == ATOMIC:
             # The event does not say which lines have the repeated addresses.
             request.passes = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines
@@ -149,7 +150,6 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
         departure += count_bits(events.line_sectors(request.word)) * chip.port_cycles
         index += 1
 
-    owner = chip.warps[warp]
     if index > unit.requests or (chip.in_order_accesses and owner.unanswered):
         unit.requests = index
         return promise(chip, warp, number, complete << chip.op_bits | number, NONE, NONE)

@@ -27,6 +27,7 @@ from gpusim.timing.state import (
 def _answer(chip: Chip, index: int) -> None:
     """Tell L1, and the access, when a request is complete."""
     request = request_at(chip, index)
+    request.time = max(request.time, chip.start)
     if request.kind == LOAD:
         earlier = request.earlier
         if earlier >= PROMISED:

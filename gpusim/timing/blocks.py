@@ -59,11 +59,10 @@ def _take_place(chip: Chip) -> int:
     chip.fresh_place += 1
     layer, multiprocessor = divmod(number, chip.multiprocessor_count)
     chip.places[number].multiprocessor = multiprocessor
-    for warp in range(chip.block_warps):
-        scheduler = (layer * chip.block_warps + warp) % chip.schedulers
-        chip.warps[number * chip.block_warps + warp].calendars = (
-            scheduler * chip.scheduler_calendars
-        )
+    for member in range(chip.block_warps):
+        warp = chip.warps[number * chip.block_warps + member]
+        warp.seat = layer * chip.block_warps + member
+        warp.calendars = warp.seat % chip.schedulers * chip.scheduler_calendars
     return number
 
 

@@ -223,13 +223,13 @@ def _delays(spread: float) -> NDArray[np.int64]:
 
 
 @cache
-def _distances(multiprocessors: int, l2: L2) -> NDArray[np.int16]:
+def _distances(multiprocessors: int, l2: L2) -> NDArray[np.int32]:
     """Each multiprocessor has other slices near it. A third are nearer to L2 than the first."""
     numbers = np.arange(multiprocessors)[:, None]
     ranks = (np.arange(l2.slices) * _SHUFFLE + numbers) % l2.slices
     by_slice = l2.slice_spread * (2 * ranks + 1 - l2.slices) / l2.slices
     by_multiprocessor = l2.farthest_latency * ((numbers * _GOLDEN + 1 / 3) % 1 * 1.5 - 0.5)
-    return np.array(np.rint(by_slice + by_multiprocessor).ravel(), np.int16)
+    return np.array(np.rint(by_slice + by_multiprocessor).ravel(), np.int32)
 
 
 def _shift(lines: int) -> int:

@@ -32,6 +32,7 @@ from gpusim.timing.state import (
     NEVER,
     NONE,
     PARKED,
+    PROMISED,
     QUEUE_ROW,
     RUNNING,
     SWAPPING,
@@ -152,7 +153,8 @@ def _log(chip: Chip, index: int, number: int, cycle: int, resume: int) -> None:
         entry.warp = (chip.places[place].logged - 1) * chip.block_warps + member
         entry.op, entry.cycle, entry.resume = number, cycle, resume
         board = board_of(chip, index)
-        entry.operands = last_operand(chip, chip.ops[number], board)
+        operands = last_operand(chip, chip.ops[number], board)
+        entry.operands = operands if operands < PROMISED else 0  # an unrolled branch awaits none
         entry.queued = entry.operands == board[QUEUE_ROW]
         entry.released, entry.throttled, warp.throttled = warp.released, warp.throttled, 0
         entry.fetched_at = warp.fetched_at

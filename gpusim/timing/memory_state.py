@@ -107,7 +107,7 @@ class MemorySystem(Struct):
     channel_count: int
     homed: int
     far_latency: int
-    distances: NDArray[np.int16]  # by multiprocessor and slice of a partition: more latency
+    distances: NDArray[np.int32]  # by multiprocessor and slice of a partition: more latency
     dram_latency: int
     refresh_interval: int
     refresh_cycles: int

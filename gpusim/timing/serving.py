@@ -54,5 +54,5 @@ def serve_requests(chip: Chip) -> None:
             unit = chip.multiprocessors[memory.multiprocessor]
             memory.partition, memory.accepted = unit.partition, unit.accepted
             distance = memory.multiprocessor * memory.partition_slices + slice_of(request.route)
-            request.time = max(_serve(memory, request) + memory.distances[distance], 0)
+            request.time = _serve(memory, request) + memory.distances[distance]
             unit.accepted = int(memory.accepted)

@@ -131,7 +131,8 @@ class Warp(Struct):
     calendars: Int32  # how far its scheduler's are from those of scheduler 0
     last: Int32  # the op that it issued last
     trips: Int32  # since an unrolled loop last branched
-    unanswered: Int32  # whether it has made a promise in this window
+    seat: Annotated[int, np.int16]  # its number on its multiprocessor
+    unanswered: Annotated[int, np.int16]  # whether it has made a promise in this window
     released: int  # when its block, a barrier or a fence last let it go
     fetched_at: int  # when the last instruction that it had to fetch arrived
     throttled: int  # cycles spent waiting for pipes since its last logged issue

@@ -3,7 +3,7 @@
 import pytest
 
 from gpusim.ir.costs import Cost
-from gpusim.timing.state import MOST_REQUESTS
+from gpusim.timing.state import MOST_REQUESTS, WINDOW
 from gpusim.tools.calibrate.solve import with_figures
 from tests.timing import streams as s
 
@@ -55,3 +55,10 @@ def test_no_request_is_lost_when_a_window_has_more_than_it_can_hold():
         words += s.run(0) + s.touch(0, lines=range(first, first + 200), sectors=0b11)
     timing = s.time_events(code, words + s.end(), machine=with_figures(STEADY, figures))
     assert timing.dram_read_bytes == (first + 200) * 64
+
+
+def test_memory_that_is_faster_than_a_window_is_blamed_for_the_rest_of_it():
+    machine = with_figures(STEADY, {"dram.latency": 40, "l2.latency": 40})
+    words = s.begin(0) + s.run(0) + s.touch(0, lines=[5], sectors=1) + s.end()
+    timing = s.time_events(s.program(LOAD, USE, s.leave()), words, machine=machine)
+    assert (waited(timing), waited(timing, "L1 pipe busy")) == (WINDOW - 1, 0)

@@ -29,6 +29,12 @@ def test_instructions_that_are_never_issued_have_no_negative_stall(function, nam
     assert sum(stalls) == sum(cycles.sum() for cycles in run.timing.stalls.values()) - after_exit
 
 
+@pytest.mark.parametrize("threads", [64, 1024])
+def test_an_unrolled_loop_is_recorded_while_its_loads_are_only_promised(threads):
+    run = summing(16)[1, threads](np.ones((64, 32), np.int32), record=True, check=False)
+    assert min(step.stalled for step in run.trace) == 0
+
+
 def test_such_instructions_overlap_no_others_on_a_timeline(tmp_path):
     run = summing(16)[1, 32](np.ones((16, 32), np.int32), record=True)
     run.trace.to_perfetto(tmp_path / "t.json")
