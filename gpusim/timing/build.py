@@ -16,6 +16,7 @@ from gpusim.native.structs import S, Table, address_of
 from gpusim.timing import memory_state, spares, state
 from gpusim.timing.dram import DELAYS
 from gpusim.timing.memory import FLOAT_SUMS
+from gpusim.timing.multiprocessors import run_range
 from gpusim.timing.queues import PAGE_WORDS, SPARE_PAGES
 from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
@@ -120,6 +121,7 @@ def build_chip(
         fetch_interval=unit.fetch_interval,
         fetch_latency=unit.fetch_latency,
         first_free=NONE,
+        range_entry=run_range.address,
         start=-WINDOW,
         agenda=_table(state.Appointment, places + 1),
         logged_blocks=_NO_BLOCKS,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from gpusim.native.jit import compiled, count_bits, inlined, lowest_bit
+from gpusim.native.jit import call_entry, count_bits, entry_point, inlined, lowest_bit
+from gpusim.native.structs import struct_at
 from gpusim.timing.accesses import room_in_queue
 from gpusim.timing.answers import take_answers
 from gpusim.timing.blocks import retire
@@ -13,6 +14,8 @@ from gpusim.timing.hashes import scramble
 from gpusim.timing.issue import issue_warp
 from gpusim.timing.prefetch import look_ahead
 from gpusim.timing.state import NEVER, NONE, WINDOW, Chip
+
+_chip_at = struct_at(Chip)
 
 
 @inlined
@@ -104,10 +107,10 @@ def _draw_up_agenda(chip: Chip, first: int, beyond: int) -> None:
     chip.agenda_length = length
 
 
-@compiled
-def run_multiprocessors(chip: Chip, first: int, beyond: int) -> None:
-    """One whose warp runs out of events stops there, and goes on when it is run again."""
-    _draw_up_agenda(chip, first, beyond)
+@entry_point("the timing model's multiprocessors", "timing", "engine/events.py")
+def run_range(address: int) -> int:
+    chip = _chip_at(address)
+    _draw_up_agenda(chip, chip.range_first, chip.range_beyond)
     wakes = chip.multiprocessor_wakes
     for position in range(chip.agenda_length):
         number = chip.agenda[position].place
@@ -124,3 +127,11 @@ def run_multiprocessors(chip: Chip, first: int, beyond: int) -> None:
         else:
             wake = chip.start + WINDOW if place.throttled else place.wake
             wakes[chip.turn] = min(wakes[chip.turn], wake)
+    return 0
+
+
+@inlined
+def run_multiprocessors(chip: Chip, first: int, beyond: int) -> None:
+    """One whose warp runs out of events stops there, and goes on when it is run again."""
+    chip.range_first, chip.range_beyond = first, beyond
+    call_entry(chip.range_entry, chip)

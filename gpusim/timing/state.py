@@ -272,6 +272,9 @@ class Chip(Struct):
     phase: int  # of the window
     agenda: Table[Appointment]  # by multiprocessor, and there the oldest first
     agenda_length: int
+    range_entry: int  # the address of `run_range`, which runs the multiprocessors between these:
+    range_first: int
+    range_beyond: int
     turn: int  # the current multiprocessor
     laggard: int  # the first that may not have finished the window
     may_park: int  # whether a warp with no events is to wait while the others go on
