@@ -97,7 +97,7 @@ def test_results_do_not_depend_on_where_buffers_are_cut(seed):
     assert summary(simulate(pieces, 20)[0]) == summary(simulate([joined(pieces)], 20)[0])
 
 
-@pytest.mark.parametrize("pool_bytes", [30_000, 1 << 26])
+@pytest.mark.parametrize("pool_bytes", [1 << 20, 1 << 26], ids=["warps park", "roomy"])
 @pytest.mark.parametrize("name", ["h100", "mi300x"])
 def test_results_do_not_depend_on_what_a_helper_takes_over(name, pool_bytes):
     machine = dataclasses.replace(load_machine(name), multiprocessors=16)
