@@ -29,7 +29,7 @@ class IssueSlots:
     slots: list[int]
     payers: list[int]  # itself, or the branch whose warps all issue it
     predicated: dict[int, range]  # the branches and jumps that are gone, and what each skipped
-    gathering: dict[int, int]  # of a branch's slots, those that gather its lanes again
+    gathering: set[int]  # the branches whose slots include those that gather their lanes again
     unrolling: set[int]  # those before a loop that is unrolled for an unknown number of trips
 
 
@@ -97,6 +97,11 @@ def arms_of(code: list[Instruction], pc: int) -> list[range]:
     return [first, second] if other_join == join else []
 
 
+def may_exit(code: list[Instruction], branch: Instruction) -> bool:
+    """Such a branch is a predicated exit, after which no lanes need to be gathered."""
+    return any(code[target].op == "exit" for target in branch.targets)
+
+
 def _takes_predicate(each: Instruction) -> bool:
     return each.cost not in _NEVER_PREDICATED and each.op != "atomic"
 
@@ -116,9 +121,9 @@ def _before_unrolled_loops(code: list[Instruction]) -> Iterator[int]:
 def _plan(program: Program, machine: Machine) -> IssueSlots:
     code, compiler = program.instructions, machine.compiler
     slots = [_own_slots(each, machine) for each in code]
-    plan = IssueSlots(slots, list(range(len(code))), {}, {}, set(_before_unrolled_loops(code)))
+    plan = IssueSlots(slots, list(range(len(code))), {}, set(), set(_before_unrolled_loops(code)))
     for pc, branch in enumerate(code):
-        if branch.op != "branch" or any(code[target].op == "exit" for target in branch.targets):
+        if branch.op != "branch" or may_exit(code, branch):
             continue
         arms = arms_of(code, pc)
         body = [at for arm in arms for at in arm[:-1]]
@@ -129,7 +134,7 @@ def _plan(program: Program, machine: Machine) -> IssueSlots:
             for at in body:
                 plan.payers[at] = pc
         elif arms and not branch.uniform:
-            plan.gathering[pc] = compiler.reconverge_instructions
+            plan.gathering.add(pc)
             slots[pc] += compiler.reconverge_instructions
     for pc in plan.unrolling:
         slots[pc] += _UNROLLING

@@ -147,7 +147,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
             # The event does not say which lines have the repeated addresses.
             request.passes = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines
             request.count = (cost & 0xFF if lines == 1 else 1) * (op.meeting == FLOATING)
-        departure += count_bits(events.line_sectors(request.word)) * chip.port_cycles
+        departure += count_bits(events.line_sectors(request.word)) * chip.memory.port_cycles
         index += 1
 
     if index > unit.requests or (chip.in_order_accesses and owner.unanswered):

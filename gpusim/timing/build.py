@@ -22,7 +22,6 @@ from gpusim.timing.state import NEVER, NONE, WINDOW
 from gpusim.timing.tables import Tables
 
 _MAPPED_BYTES = 1 << 21
-_MOST_PROMISES = 1001  # of one multiprocessor in a window; four for each instruction that fits
 _OTHER_PROMISES = 4  # that an op may make, besides one for each late read
 _NO_WAYS = np.zeros(0, memory_state.Way.dtype)
 _WAITS = -np.log(np.linspace(0.02, 0.85, DELAYS))  # a queue's, which are nearly exponential
@@ -72,10 +71,10 @@ def build_chip(
     multiprocessors.rows["partition"] = np.arange(count) % machine.l2.partitions
     shared_in_use = occupancy.blocks_per_multiprocessor * shared_footprint(unit, shared_bytes)
     has_arguments = (tables.ops["kind"] >= state.LOAD).any()
-    l1, line, sector = machine.l1, machine.memory.line_bytes, machine.memory.sector_bytes
+    l1, line = machine.l1, machine.memory.line_bytes
     l1_bytes = min(l1.bytes, l1.bytes_with_shared - shared_in_use)
     late_reads = int((tables.ops["more_end"] - tables.ops["late_reads"]).max())
-    promise_rows = _MOST_PROMISES + late_reads + _OTHER_PROMISES
+    promise_rows = state.MOST_PROMISES + late_reads + _OTHER_PROMISES
     return state.Chip(
         inbox=_inbox(tables, warps, blocks, occupancy.resident_blocks, pool_bytes),
         memory=_memory_system(machine, count),
@@ -86,12 +85,10 @@ def build_chip(
         backlog_cycles=l1.backlog_cycles,
         line_cycles=1 / l1.lines_per_cycle,
         wavefront_cycles=4 * machine.shared.banks / l1.bytes_per_cycle,
-        port_cycles=sector / l1.port_bytes_per_cycle,
         requests=_Rows(spares.borrow(count * state.MOST_REQUESTS, memory_state.Request.dtype)),
         serving_order=np.empty(count * state.MOST_REQUESTS, np.int32),
         promises=_Rows(spares.borrow(count * promise_rows, state.Promise.dtype)),
         promise_rows=promise_rows,
-        most_promises=_MOST_PROMISES,
         ops=_Rows(tables.ops.copy()),
         more_rows=tables.more_rows,
         scoreboards=_zeros(places * warps * tables.rows, np.int64),

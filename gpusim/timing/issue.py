@@ -29,6 +29,7 @@ from gpusim.timing.state import (
     ISSUE_SLOTS,
     LOAD,
     LOAD_STORE_PIPE,
+    MOST_PROMISES,
     NEVER,
     NONE,
     PARKED,
@@ -197,7 +198,7 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if ready >= end:
             time, state = (time, AWAITING) if ready == NEVER else (ready, RUNNING)
             break
-        time = ready if unit.promises <= chip.most_promises else end
+        time = ready if unit.promises <= MOST_PROMISES else end
         if time >= end:
             break
         if op.kind >= BANKED:

@@ -63,8 +63,7 @@ def _use_slice(memory: MemorySystem, partition: int, request: float, data: float
 
 @inlined
 def _home(memory: MemorySystem) -> int:
-    """The partition through which the line reaches DRAM."""
-    return home_of(memory.route) if memory.homed else memory.partition
+    return home_of(memory, memory.route, memory.partition)
 
 
 @compiled

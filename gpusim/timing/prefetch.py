@@ -80,7 +80,7 @@ def before_serving(chip: Chip, index: int) -> None:
     """The sets beyond L1 that a request will look in."""
     memory, request = chip.memory, chip.requests[index]
     partition = chip.multiprocessors[index // MOST_REQUESTS].partition
-    home = home_of(request.route) if memory.homed else partition
+    home = home_of(memory, request.route, partition)
     _set(memory.l2, home, l2_set(request.route))
     _set(memory.l2, partition if request.kind < STORE else home, l2_set(request.route))
     if memory.l3.sets:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpusim.ir.costs import Cost
 from gpusim.ir.types import FLOATS
-from gpusim.lower.issue_slots import is_aggregated, is_swap_loop, issue_slots
+from gpusim.lower.issue_slots import is_aggregated, is_swap_loop, issue_slots, may_exit
 from gpusim.lower.program import RUN_ENDERS, Instruction, Operand, Program
 from gpusim.machines import Machine
 from gpusim.timing import state
@@ -81,7 +81,8 @@ class Pricer:
             if price.kind == state.ARITHMETIC:
                 price = price._replace(latency=round(latencies[pc] * shares[pc]))
             gap = max(price.gap, unit.issue_interval * self.plan.slots[pc])
-            gap += _UNROLLING_TESTS * self._turn() * (pc in self.plan.unrolling)
+            if pc in self.plan.unrolling:
+                gap += _UNROLLING_TESTS * self._turn()
             slots = self.paid[pc] + unit.wide_product_slots * _has_wide_product(code[pc])
             prices[pc] = price._replace(slots=slots, gap=gap)
         return prices
@@ -125,11 +126,11 @@ class Pricer:
 
     def _branch(self, pc: int, price: Price) -> Price:
         """Of the instructions that gather its lanes again, the last takes as long as a branch."""
-        each, unit = self.code[pc], self.machine.multiprocessor
-        gathering = self.plan.gathering.get(pc, 0)
-        gap = price.gap + (gathering and price.gap + (gathering - 1) * unit.issue_interval)
-        leaves = any(self.code[target].op == "exit" for target in each.targets)
-        parting = 0 if leaves else unit.parting_latency
+        unit, gap = self.machine.multiprocessor, price.gap
+        gathering = self.machine.compiler.reconverge_instructions
+        if gathering and pc in self.plan.gathering:
+            gap += price.gap + (gathering - 1) * unit.issue_interval
+        parting = 0 if may_exit(self.code, self.code[pc]) else unit.parting_latency
         return price._replace(gap=gap, detour=unit.taken_latency, parting=parting)
 
     def _follows_branch(self, pc: int) -> bool:

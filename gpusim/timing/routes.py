@@ -10,7 +10,7 @@ from gpusim.engine import events
 from gpusim.native.jit import entry_point, inlined
 from gpusim.native.structs import struct_at
 from gpusim.timing.hashes import divided, owner, set_of, spread
-from gpusim.timing.memory_state import Router
+from gpusim.timing.memory_state import MemorySystem, Router
 
 _router_at = struct_at(Router)
 
@@ -32,8 +32,9 @@ def l1_set(route: int) -> int:
 
 
 @inlined
-def home_of(route: int) -> int:
-    return route >> 44 & 0xFF
+def home_of(memory: MemorySystem, route: int, partition: int) -> int:
+    """The partition through which the line reaches DRAM, for a multiprocessor in `partition`."""
+    return route >> 44 & 0xFF if memory.homed else partition
 
 
 @inlined

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpusim.lower.program import RUN_ENDERS, Instruction
+from gpusim.timing.liveness import registers_read
 
 
 def _runs(code: list[Instruction]) -> Iterator[list[int]]:
@@ -27,7 +28,7 @@ def producers(code: list[Instruction]) -> dict[int, list[int]]:
     for run in _runs(code):
         writers: dict[int, int] = {}
         for pc in run:
-            reads = (read.index for read in code[pc].reads if read.kind == "register")
+            reads = registers_read(code[pc])
             found[pc] = [writers[register] for register in reads if register in writers]
             writers.update(dict.fromkeys(code[pc].writes, pc))
     return found

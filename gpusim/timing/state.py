@@ -18,6 +18,7 @@ WINDOW = 64
 """Time advances in windows of this many cycles, so that a pipe's free cycles fit in one word."""
 PROMISED = 1 << 62
 """Added to an index, this stands for a time that the end of the window will tell."""
+MOST_PROMISES = 1001  # with which a multiprocessor may still issue in a window
 MOST_REQUESTS = 1001  # of one multiprocessor in a window; several times what its pipe can pass
 
 # How an operation is timed. Those from QUEUED on wait in a queue, and need no free pipe to issue.
@@ -225,12 +226,10 @@ class Chip(Struct):
     backlog_cycles: int
     line_cycles: float  # of the load/store pipe, to look a line up
     wavefront_cycles: float  # and for one pass over L1's banks
-    port_cycles: float  # and to send for one sector
     requests: Table[Request]  # `MOST_REQUESTS` for each multiprocessor
     serving_order: NDArray[np.int32]  # the indices of those made in this window
     promises: Table[Promise]  # `promise_rows` for each multiprocessor
     promise_rows: int
-    most_promises: int  # with which another op may issue
     ops: Table[Op]
     more_rows: NDArray[np.int32]
     scoreboards: NDArray[np.int64]  # for each warp and row: when it is ready, and the op to blame

@@ -72,6 +72,10 @@ def time_events(code, *buffers, threads=32, blocks=1, machine=H100, **options):
     return model.finish()
 
 
+def stalled(timing, reason):
+    return sum(timing.stalls.get(reason, [0]))
+
+
 def chase_cycles(kib, laps, machine=H100):
     """For each line of a ring in random order, over all the laps."""
     ring = np.random.default_rng(0).permutation(int(kib * 8)) + 12288  # starts on a page

@@ -24,7 +24,7 @@ LOAD, USE = s.access("load", "global", [0]), s.compute(Cost.FLOAT32, [1], [0])
 
 
 def waited(timing, reason="global memory latency"):
-    return sum(timing.stalls.get(reason, [0]))
+    return s.stalled(timing, reason)
 
 
 @pytest.mark.parametrize("delay", [0, 1, 10, 20, 40])

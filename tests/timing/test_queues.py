@@ -6,6 +6,7 @@ from gpusim.ir.costs import Cost
 from gpusim.timing.state import WINDOW
 from gpusim.tools.calibrate.solve import with_figures
 from tests.timing import streams as s
+from tests.timing.streams import stalled
 
 WARM = with_figures(s.H100, {"multiprocessor.fetch_interval": 0})
 
@@ -13,10 +14,6 @@ WARM = with_figures(s.H100, {"multiprocessor.fetch_interval": 0})
 def one_warp(code, words, figures=None):
     machine = with_figures(WARM, figures or {})
     return s.time_events(s.program(*code), s.begin(0) + words + s.end(), machine=machine)
-
-
-def stalled(timing, reason):
-    return sum(timing.stalls.get(reason, [0]))
 
 
 @pytest.mark.parametrize("entries", [0, 10, 60])
