@@ -23,7 +23,7 @@ def _room(registers: int) -> int:
 
 def words_in_flight(registers: int, live: int) -> int:
     """In a kernel of so many registers, where `live` of them hold other things."""
-    return max(_room(registers) - _KEPT_BACK - live, _LEAST_IN_FLIGHT)
+    return max(min(_room(registers) - _KEPT_BACK - live, _room(registers) // 2), _LEAST_IN_FLIGHT)
 
 
 @dataclass(frozen=True)
