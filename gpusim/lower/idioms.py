@@ -15,7 +15,7 @@ from gpusim.lower.graph import Graph, incoming_values, loops
 
 _TESTS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = frozenset({"and", "or", "xor"})
-_DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
+DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
 _SUMS = frozenset({"add", "sub"})
 _WIDE_SLOTS = {"mul": 3, "mad": 3, "min": 4, "max": 4, "abs": 4, "floor_div": 4, "floor_mod": 4}
 _UNISSUED = frozenset({"check", "move", "pack", "low_half", "high_half"})
@@ -97,7 +97,7 @@ def _form(instr: Instr, has_reciprocal: bool) -> Form:
     cost, slots = ops.cost_of(instr.op, instr.signature), _wide_slots(instr)
     if instr.op == "convert" and _extends_a_load(instr):
         return Form(cost, 0, 0)
-    if instr.op in _DIVISIONS:
+    if instr.op in DIVISIONS:
         helpers = _SIGNED_DIVISION * (instr.args[0].dtype.kind == "i")
         if has_reciprocal:
             return Form(Cost.MULTIPLY, slots * _REPEATED_DIVISION, helpers)
@@ -118,7 +118,7 @@ def _repeated_divisions(graph: Graph) -> set[Instr]:
         own.update(block.params)
         for instr in block.instrs:
             own.update(instr.results)
-            if instr.op not in _DIVISIONS:
+            if instr.op not in DIVISIONS:
                 continue
             divisor = instr.args[1]
             is_signed, is_invariant = divisor.dtype.kind == "i", index <= end and divisor not in own

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpusim.ir.costs import Cost
 from gpusim.ir.types import FLOATS
+from gpusim.lower.idioms import DIVISIONS
 from gpusim.lower.issue_slots import is_aggregated, is_swap_loop, issue_slots, may_exit
 from gpusim.lower.program import RUN_ENDERS, Instruction, Operand, Program
 from gpusim.machines import Machine
@@ -49,7 +50,18 @@ def _suits_either_pipe(each: Instruction) -> bool:
     return each.op in ("add", "sub", "neg")
 
 
-def _has_wide_product(each: Instruction) -> bool:
+def _is_repeated_division(each: Instruction) -> bool:
+    """With the reciprocal at hand, it is a product and two corrections under predicates."""
+    return each.op in DIVISIONS and each.cost == Cost.MULTIPLY
+
+
+def _wide_products(each: Instruction) -> int:
+    if each.op in DIVISIONS:
+        return 1 if _is_repeated_division(each) else 2
+    return _is_wide_product(each)
+
+
+def _is_wide_product(each: Instruction) -> bool:
     """Its two halves take a pass each."""
     is_wide = each.cost == Cost.MULTIPLY and each.slots == 1 and len(each.writes) == 2
     return is_wide or each.op == "mul_high"
@@ -83,7 +95,7 @@ class Pricer:
             gap = max(price.gap, unit.issue_interval * self.plan.slots[pc])
             if pc in self.plan.unrolling:
                 gap += _UNROLLING_TESTS * self._turn()
-            slots = self.paid[pc] + unit.wide_product_slots * _has_wide_product(code[pc])
+            slots = self.paid[pc] + unit.wide_product_slots * _wide_products(code[pc])
             prices[pc] = price._replace(slots=slots, gap=gap)
         return prices
 
@@ -105,7 +117,10 @@ class Pricer:
             return _FREE._replace(detour=unit.taken_latency * falls_in)
         cost = getattr(self.machine.operations, self._cost(each))
         interval, latency = cost.interval * each.slots, cost.latency * each.slots
-        interval *= 1 + _has_wide_product(each)
+        interval *= 1 + _is_wide_product(each)
+        if each.op in DIVISIONS:
+            interval += each.helpers
+            latency += 2 * unit.condition_latency * _is_repeated_division(each)
         latency += each.helpers * self.machine.operations.integer.latency
         if each.op == "sqrt":  # it lacks a division's second trip to the pipe
             interval //= 2
