@@ -15,7 +15,7 @@ from gpusim.engine.lane_ops import SHUFFLE_MODES
 from gpusim.engine.state import CHUNK, CHUNK_BYTES, IN_REGISTERS, IN_TABLES, Code
 from gpusim.ir import ops
 from gpusim.ir.nodes import Dim3
-from gpusim.ir.types import U32
+from gpusim.ir.types import FLOATS, U32
 from gpusim.lower.program import IDENTITIES, RUN_ENDERS, Instruction, Operand, Program
 from gpusim.machines import Machine
 
@@ -128,6 +128,7 @@ class _Encoder:
             fields["mode"] = _ATOMICS[access.mode]
         else:
             fields.update(mode=state.UPDATE, variant=update_number(access.mode, each.types[2]))
+            fields["crowds"] = each.space == "shared" and each.types[2] in FLOATS
         if each.op.endswith("matrix"):
             matrices = len(each.writes) or len(each.reads) - 3
             fields.update(lanes=(1 << 8 * matrices) - 1, variant=access.mode == "transposed")

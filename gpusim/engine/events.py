@@ -31,6 +31,9 @@ A global access lists its cache lines: each word holds the mask of sectors touch
 mask of those only partly covered (8 bits), how much is covered in these, in 64ths of a line (8
 bits), and the device address divided by the line size.
 
+A float atomic in shared memory has one word in place of lines: its active lanes (8 bits), a shift
+(8 bits), and a word of memory. Its addresses lie within about `1 << shift` words from there.
+
 The engine hands over its buffer only between runs.
 """
 
@@ -99,6 +102,26 @@ def access_cost(header: int) -> int:
 @inlined
 def line_word(line: int, sectors: int, partial: int, filled: int) -> int:
     return sectors | partial << 8 | filled << 16 | line << 24
+
+
+@inlined
+def crowd_word(lanes: int, shift: int, first: int) -> int:
+    return lanes | shift << 8 | first << 16
+
+
+@inlined
+def crowd_lanes(word: int) -> int:
+    return word & 0xFF
+
+
+@inlined
+def crowd_shift(word: int) -> int:
+    return word >> 8 & 0xFF
+
+
+@inlined
+def crowd_range(word: int) -> int:
+    return word >> 8
 
 
 @inlined

@@ -26,7 +26,7 @@ from gpusim.engine.state import (
     write_address,
 )
 from gpusim.lower.program import ALLOCATION_SHIFT, ON_DEVICE
-from gpusim.native.jit import compiled, entry_point, inlined, lowest_bit
+from gpusim.native.jit import compiled, count_bits, entry_point, inlined, lowest_bit
 
 
 @inlined
@@ -68,6 +68,16 @@ def _apply_guard(engine: Engine, code: Code, first_chunk: int, lanes: int) -> in
     return lanes & enabled
 
 
+@compiled
+def _crowd(code: Code, pattern: Pattern, base: int) -> int:
+    """Warps that draw their addresses from one table mostly get the same range."""
+    shift = 0
+    while pattern.highest - pattern.lowest >= code.size << shift:
+        shift += 1
+    middle = (base + (pattern.lowest + pattern.highest >> 1) & 0xFFFFFF) // code.size
+    return events.crowd_word(count_bits(pattern.lanes), shift, middle & -1 << shift)
+
+
 @inlined
 def _record(engine: Engine, code: Code, warp: int, pattern: Pattern, base: int) -> None:
     code.requests += 1
@@ -75,11 +85,13 @@ def _record(engine: Engine, code: Code, warp: int, pattern: Pattern, base: int) 
     code.ideal += pattern.ideal
     if engine.emitting:
         stream, at, count = engine.events, engine.event_count, pattern.line_count
-        stream[at] = events.access_header(warp, count, pattern.event_cost, engine.pc)
         first = events.line_word(base >> engine.line_shift, 0, 0, 0)
         on_device = events.line_word(ON_DEVICE >> engine.line_shift, 0xFF, 0xFF, 0xFF)
         for index in range(count):
             stream[at + 1 + index] = pattern.lines[index] + first & on_device
+        if code.crowds:
+            stream[at + 1], count = _crowd(code, pattern, base), 1
+        stream[at] = events.access_header(warp, count, pattern.event_cost, engine.pc)
         engine.event_count = at + 1 + count
 
 

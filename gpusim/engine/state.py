@@ -65,6 +65,7 @@ class Code(Struct):
     alignment: Int32
     counted: Int32
     guarded: Int32
+    crowds: Int32  # whether its events say how closely its lanes lie
     groups: Int32  # indices into Engine.lane_groups; `paired_groups` is 0 if there are none
     paired_groups: Int32
     pattern: Int32  # the one that it had last

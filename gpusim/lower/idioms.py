@@ -50,7 +50,9 @@ def _is_conditional(user: Instr, value: Value, simple: set[Instr]) -> bool:
     update = value.source
     if user.op != "select" or value not in user.args[1:] or update not in simple:
         return False
-    return bool(update) and any(arm in update.args for arm in user.args[1:])
+    return bool(update) and any(
+        arm in update.args or (arm is not value and arm.source in simple) for arm in user.args[1:]
+    )
 
 
 def _is_narrow(value: Value) -> bool:

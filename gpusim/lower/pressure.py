@@ -14,7 +14,7 @@ from gpusim.lower.graph import Block, Graph, loops
 _FULL_OCCUPANCY = 32  # registers; a compiler feels free to use so many
 _GRANULE = 8
 _KEPT_BACK = 6  # for addresses and the compiler's own use
-_LEAST_IN_FLIGHT = 8
+_LEAST_IN_FLIGHT = 6
 
 
 def _room(registers: int) -> int:

@@ -253,6 +253,7 @@ class Fuser(Rewriter):
         if op == "add" and dtype in INTEGERS:
             for product, addend in (args, args[::-1]):
                 if factors := defined_by(product, "mul"):
+                    self.native = self.native or factors.native
                     narrow = [x for x in map(_as_int32, factors.args) if x and dtype == I64]
                     if narrow[1:]:
                         return self.view(

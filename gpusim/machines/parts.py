@@ -161,6 +161,7 @@ class L1(Section):
     backlog_cycles: Cycles  # how far its requests may run ahead of L2 and DRAM
     keeps_stores: Flag = False  # whether a store takes a line as it passes
     joined_lines: Count = 0  # the most in a store that joins the one before it
+    replay_share: Duration = 0.0  # of the lines that a load awaits, those that arrive apart
 
 
 @dataclass(frozen=True)
@@ -243,6 +244,7 @@ class Compiler(Section):
     reconverge_instructions: Count  # to a branch at which lanes may part
     longest_predicated: Count  # a branch with no longer arm than this becomes predicates
     unrolled_trips: Ways  # of a plain counted loop in PTX, whose loads then go out together
+    load_counters: Count = 0  # for a warp's global loads in flight; 0 if each has its own
 
 
 @dataclass(frozen=True)

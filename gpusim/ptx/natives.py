@@ -18,6 +18,7 @@ _ROWS = (
     (r"(sad|vabsdiff4?|lop3|shf|copysign)\..*", Cost.INTEGER, 0),
     (r"bfind\..*32", Cost.SPECIAL, 0),
     (r"(add|sub|and|or|xor|shl|shr|min|max|selp|setp)\.(.*\.)?[bsu]16", Cost.INTEGER, 0),
+    (r"(mul|mad)\.lo\.[su]64", Cost.MULTIPLY, 3),  # even of words that were just widened
     (r"(mul|mad)\.(lo|wide)\.[su]16", Cost.MULTIPLY, 0),
     (rf"(add|sub|mul|fma|neg|abs|min|max)(\..*)?{_HALVES}", Cost.FLOAT16, 0),
     (r"cvt\..*f16x2\.f32", Cost.INTEGER, 0),

@@ -27,6 +27,7 @@ from gpusim.timing.state import (
     SWAPPING,
     Chip,
     Op,
+    Place,
     Queue,
 )
 
@@ -55,6 +56,19 @@ def _take_pipe(chip: Chip, op: Op, time: int, cycles: int) -> int:
 
 
 @inlined
+def _replay(chip: Chip, time: int, passes: int) -> None:
+    """Lines that a load must wait for may arrive apart, and then take a pass each."""
+    if passes > 0:
+        unit = chip.multiprocessors[chip.turn]
+        unit.replays += passes * chip.replay_share
+        cycles = int(unit.replays)
+        if cycles:
+            unit.replays -= cycles
+            chip.load_store_cycles += cycles
+            book(chip, LOAD_STORE_PIPE, time, cycles)
+
+
+@inlined
 def hold_back(chip: Chip) -> None:
     """The pipe stands still while its requests are too far ahead of L2 and DRAM."""
     unit, free = chip.multiprocessors[chip.turn], booked_until(chip, LOAD_STORE_PIPE)
@@ -66,15 +80,35 @@ def hold_back(chip: Chip) -> None:
         unit.access_cycles += blocked / _REMEMBERED
 
 
+@compiled
+def _await_swaps(chip: Chip, op: Op, place: Place, queue: Queue, time: int) -> int:
+    """How long other warps' swaps defeat this one's. Of the tries on a word, one succeeds.
+
+    The next warp's first try is half done when the last of these ends.
+    """
+    word = pop(chip.inbox, queue)
+    pop(chip.inbox, queue)  # a route, which means nothing
+    if op.meeting != SWAPPING:
+        return 0
+    begin = max(time, place.swapped_until * (place.swapped == events.crowd_range(word)))
+    place.swapped = events.crowd_range(word)
+    tries = op.latency * events.crowd_lanes(word) >> events.crowd_shift(word)
+    place.swapped_until = begin + tries - min(tries, op.latency) // 2
+    return begin - time
+
+
 @inlined
-def banked_access(chip: Chip, op: Op, queue: Queue, time: int) -> int:
+def banked_access(chip: Chip, op: Op, place: Place, queue: Queue, time: int) -> int:
     """When a shared or local access that issues at `time` is complete."""
-    cost = events.access_cost(pop(chip.inbox, queue))
+    header = pop(chip.inbox, queue)
+    cost = events.access_cost(header)
     wavefronts = max(cost >> 8 if op.meeting == AS_ONE else cost & 0xFF, 1)
     cycles, latency = wavefronts * op.interval, op.latency
     if op.meeting == SWAPPING:  # one lane of each bank gets through in a try, and the rest reload
         cycles += wavefronts * (wavefronts + 1) // 2
         latency *= wavefronts
+    if events.access_lines(header):
+        latency += _await_swaps(chip, op, place, queue, time)
     last = _take_pipe(chip, op, time, cycles)
     replays = (wavefronts - 1) * (chip.wavefront_latency - 1)
     return last + latency + replays + min(op.words, wavefronts) - 1
@@ -120,12 +154,12 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
     op, unit, header = chip.ops[number], chip.multiprocessors[chip.turn], pop(chip.inbox, queue)
     lines, cost = events.access_lines(header), events.access_cost(header)
     moving = 0.0 if op.kind == ATOMIC else cost * chip.wavefront_cycles
-    cycles = max(math.ceil(max(lines * chip.line_cycles, moving)), op.interval)
+    cycles = max(math.ceil(max((lines - 1) * chip.line_cycles, moving)), op.interval)
     replays = max(cost - op.words, 0) * (op.kind == LOAD)
     complete = _take_pipe(chip, op, time, cycles) + op.latency
     complete += replays * (chip.wavefront_latency - 1)
     departure, index = float(chip.departed + replays), unit.requests
-    owner = chip.warps[warp]
+    owner, awaited = chip.warps[warp], 0
     page = NONE if lines > 2 else queue.head // PAGE_WORDS
     for _ in range(lines):
         if queue.head // PAGE_WORDS != page:
@@ -137,6 +171,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
         request.kind, request.promise, request.time = op.kind, unit.promises, departure
         if op.kind == LOAD:
             ready = _load_line(chip, request, index)
+            awaited += ready > chip.departed
             if ready < PROMISED:
                 complete = max(complete, ready)
                 continue
@@ -150,6 +185,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
         departure += count_bits(events.line_sectors(request.word)) * chip.memory.port_cycles
         index += 1
 
+    _replay(chip, time, awaited + (awaited < lines) - cycles)
     if index > unit.requests or (chip.in_order_accesses and owner.unanswered):
         unit.requests = index
         return promise(chip, warp, number, complete << chip.op_bits | number, NONE, NONE)

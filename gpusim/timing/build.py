@@ -84,6 +84,7 @@ def build_chip(
         joined_lines=l1.joined_lines,
         backlog_cycles=l1.backlog_cycles,
         line_cycles=1 / l1.lines_per_cycle,
+        replay_share=l1.replay_share,
         wavefront_cycles=4 * machine.shared.banks / l1.bytes_per_cycle,
         requests=_Rows(spares.borrow(count * state.MOST_REQUESTS, memory_state.Request.dtype)),
         serving_order=np.empty(count * state.MOST_REQUESTS, np.int32),

@@ -19,6 +19,7 @@ from gpusim.lower.schedule import UNCHANGING
 from gpusim.timing.liveness import registers_read
 
 _ORDERING = frozenset({"fence", "sync_warp", "async_commit", "async_wait"})
+_MOST_GUARDS = 4
 
 
 @dataclass
@@ -38,6 +39,7 @@ class _Stretch:
         self.deferred: dict[int, set[int]] = {}  # those of `awaited` that a load passes
         self.stored: set[str] = set()  # spaces
         self.words = 0
+        self.guards, self.is_guarded = 0, False  # predicates that a late store must keep
 
     def loaded(self, each: Instruction) -> int:
         """The words of a load that may go out early."""
@@ -45,7 +47,7 @@ class _Stretch:
 
     def admits(self, each: Instruction) -> bool:
         if each.op != "load":
-            return True
+            return each.op != "branch" or self.guards < _MOST_GUARDS
         may_alias = each.space in self.stored and each.detail.mode not in UNCHANGING
         return not may_alias and self.words + self.loaded(each) <= self.room
 
@@ -57,6 +59,9 @@ class _Stretch:
         if each.op in ("store", "atomic"):
             self.stored.add(each.space)
         self.words += self.loaded(each)
+        if each.op == "branch" or (late and each.op == "store"):
+            self.guards += self.is_guarded and each.op == "store"
+            self.is_guarded = each.op == "branch"
         if late or self.loaded(each):
             self.late.update(each.writes)
         elif pc not in self.joining:
@@ -103,13 +108,21 @@ class _Finder:
         self.code, self.registers = program.instructions, program.registers
         self.live, self.joining = live, joining
         self.found = Deferrals()
+        self.parted = {
+            pc
+            for end, each in enumerate(self.code)
+            if each.op == "branch" and not each.uniform
+            for pc in range(min(each.targets), end)
+        }
 
     def _stretch_from(self, pc: int, spaces: tuple[str, ...] = ("global",)) -> _Stretch:
         live = (self.live[pc] & (1 << self.registers) - 1).bit_count()
         return _Stretch(self.joining, words_in_flight(self.registers, live), spaces)
 
     def within(self, region: list[int]) -> None:
+        """In a loop that lanes may leave apart, a branch before the first shuffle looks for that."""
         stretch = self._stretch_from(region[0])
+        shuffle = next((pc for pc in region if self.code[pc].op == "shuffle"), None)
         for pc in region:
             each = self.code[pc]
             is_late_guard = each.op == "branch" and registers_read(each) & stretch.late
@@ -119,6 +132,8 @@ class _Finder:
                     self.found.settling.add(pc)
                 stretch = self._stretch_from(pc)
             stretch.add(pc, each)
+            if pc == shuffle and pc in self.parted:
+                stretch.awaited.pop(pc, None)
 
     def over_trips(self, body: list[int], most: int) -> bool:
         """False if the loads of two trips cannot be in flight at once."""

@@ -41,6 +41,7 @@ from gpusim.timing.state import (
     WINDOW,
     Chip,
     Op,
+    Place,
     Queue,
     Warp,
 )
@@ -101,14 +102,14 @@ def _take_slots(chip: Chip, op: Op, warp: Warp, time: int) -> int:
 
 
 @inlined
-def _enqueue(chip: Chip, op: Op, queue: Queue, time: int) -> tuple[int, int]:
+def _enqueue(chip: Chip, op: Op, place: Place, queue: Queue, time: int) -> tuple[int, int]:
     """Send an op to a pipe that the schedulers share. Those serve warps in order of arrival.
 
     Returns when it is complete, and when its warp may go on: not before the queues have room.
     """
     room = 0
     if op.kind == BANKED:
-        complete = banked_access(chip, op, queue, time)
+        complete = banked_access(chip, op, place, queue, time)
         room = complete if op.meeting == SWAPPING else 0  # its warp runs the loop
     else:
         complete = book(chip, op.pipe, time, op.interval) - op.interval + 1 + op.latency
@@ -220,7 +221,7 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
             book(chip, op.pipe + warp.calendars, time, op.interval)
             ready, time = time + op.latency + crowding, time + op.gap
         elif op.kind < LOAD:
-            ready, time = _enqueue(chip, op, queue, time)
+            ready, time = _enqueue(chip, op, place, queue, time)
         entry = ready << chip.op_bits | number
         if op.kind >= LOAD:
             entry, time = global_access(chip, index, number, queue, time), time + op.gap

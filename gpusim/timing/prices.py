@@ -88,6 +88,11 @@ class Pricer:
             if code[pc].space or code[pc].op == "branch":
                 extra = unit.address_latency if code[pc].space else unit.condition_latency
                 latencies.update({at: prices[at].latency + extra for at in read})
+            elif code[pc].op == "select" and code[pc].cost == Cost.MOVE:
+                tests = (at for at in read if code[pc].reads[0].index in code[at].writes)
+                latencies.update(
+                    {at: prices[at].latency + unit.condition_latency - 4 for at in tests}
+                )
         shares = exposed_shares(code, sources, latencies, unit.issue_interval)
         for pc, price in prices.items():
             if price.kind == state.ARITHMETIC:
@@ -179,8 +184,9 @@ class Pricer:
         return testing + operations.branch.latency + unit.taken_latency
 
     def _swap_try(self) -> int:
-        """The cycles to load, add, swap, see whether that worked, and branch back."""
+        """The cycles to load, add, swap, see whether that worked, part, and branch back."""
         adding = self.machine.operations.float32.latency
+        adding += self.machine.multiprocessor.parting_latency
         return 2 * self.machine.shared.latency + adding + self._turn()
 
     def _access(self, pc: int) -> Price:

@@ -167,6 +167,8 @@ class Place(Struct):
     parked: Int32
     throttled: int  # a bit for each warp that waits for room in the load/store pipe's queue
     local: int  # and for each that will reach a barrier before any global access
+    swapped: Int32  # the range of words of its last float atomic in shared memory
+    swapped_until: int
     logged: Int32  # its block's place among the recorded ones, from 1; or 0
 
 
@@ -195,6 +197,7 @@ class Multiprocessor(Struct):
     fetched: int  # the op up to which it has the program
     fetched_at: float
     access_cycles: float  # of its load/store pipe: the mean over its recent accesses
+    replays: float  # and the part of a cycle that it owes to loads that had to wait
     starved: int  # whether it stopped short of the window's end, for lack of events
     requests: int  # this and the next: how many it has made in the window
     promises: int
@@ -226,6 +229,7 @@ class Chip(Struct):
     backlog_cycles: int
     line_cycles: float  # of the load/store pipe, to look a line up
     wavefront_cycles: float  # and for one pass over L1's banks
+    replay_share: float
     requests: Table[Request]  # `MOST_REQUESTS` for each multiprocessor
     serving_order: NDArray[np.int32]  # the indices of those made in this window
     promises: Table[Promise]  # `promise_rows` for each multiprocessor

@@ -43,8 +43,11 @@ def tables_for(program: Program, machine: Machine) -> Tables:
 class _Rows:
     """Which rows of a scoreboard each instruction reads and writes."""
 
-    def __init__(self, code: list[Instruction], unread: set[int], deferred: Deferrals) -> None:
+    def __init__(
+        self, code: list[Instruction], unread: set[int], deferred: Deferrals, counters: int
+    ) -> None:
         self.code, self.unread, self.deferred = code, unread, deferred
+        self.sharing = _shared_waits(code, deferred, counters)
         self.trip_ends = _trip_ends(code, deferred)
         waits = (_group_row(each) + 1 for each in code if each.op == "async_wait")
         self.first_register = max(waits, default=state.COPIES_ROW)
@@ -59,7 +62,8 @@ class _Rows:
 
     def reads(self, pc: int) -> list[int]:
         each, deferred = self.code[pc], self.deferred
-        rows = self._of(registers_read(each).difference(deferred.awaited.get(pc, ())))
+        registers = registers_read(each).difference(deferred.awaited.get(pc, ()))
+        rows = self._of(registers.union(self.sharing.get(pc, ())))
         if each.op == "async_wait":
             rows = [_group_row(each)]
         if each.op in ("barrier", "exit"):
@@ -84,6 +88,29 @@ def _trip_ends(code: list[Instruction], deferred: Deferrals) -> set[int]:
     return found
 
 
+def _shared_waits(
+    code: list[Instruction], deferred: Deferrals, counters: int
+) -> dict[int, set[int]]:
+    """By pc, the registers of further global loads that it waits for, as they share a counter.
+
+    The first loads in flight have one each, and all the rest have the last.
+    """
+    found: dict[int, set[int]] = {}
+    alone: list[tuple[int, ...]] = []
+    together: list[tuple[int, ...]] = []
+    for pc, each in enumerate(code):
+        if each.counted:
+            read = registers_read(each).difference(deferred.awaited.get(pc, ()))
+            alone = [writes for writes in alone if read.isdisjoint(writes)]
+            if not all(map(read.isdisjoint, together)):
+                found[pc], together = {writes[0] for writes in together}, []
+            if (each.op, each.space) == ("load", "global") and not _is_copy(each):
+                (alone if len(alone) < counters - 1 else together).append(each.writes)
+        if each.op in RUN_ENDERS:
+            alone, together = [], []
+    return found if counters else {}
+
+
 def _is_copy(each: Instruction) -> bool:
     return each.op == "load" and getattr(each.detail, "mode", "") == "async"
 
@@ -100,7 +127,7 @@ def _build(program: Program, machine: Machine) -> Tables:
     pricer = Pricer(program, machine, unread)
     prices = pricer.prices()
     deferred = deferrals(program, pricer.plan, live, joining, machine.compiler.unrolled_trips)
-    rows = _Rows(code, unread, deferred)
+    rows = _Rows(code, unread, deferred, machine.compiler.load_counters)
 
     following = _following_stores(code)
     more_rows: list[int] = []
