@@ -7,421 +7,477 @@ constexpr unsigned kAllLanes = 0xffffffffu;
 
 // Copies
 
-// Moves the averaged weights towards the live ones, and keeps a half-precision copy.
-extern "C" __global__ void update_ema_weights(const float4* __restrict__ live,
-                                              float4* __restrict__ average,
-                                              half2* __restrict__ served, float rate, int quads) {
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < quads; i += gridDim.x * blockDim.x) {
-        float4 w = live[i], a = average[i];
-        a.x += rate * (w.x - a.x);
-        a.y += rate * (w.y - a.y);
-        a.z += rate * (w.z - a.z);
-        a.w += rate * (w.w - a.w);
-        average[i] = a;
-        served[2 * i] = __floats2half2_rn(a.x, a.y);
-        served[2 * i + 1] = __floats2half2_rn(a.z, a.w);
+// Draws 32x32 sprites from an atlas into the cells of a tile map, skipping the key colour.
+extern "C" __global__ void blit_keyed_sprites(const uint32_t* atlas, const uint16_t* tile_map,
+                                              uint32_t* frame, int frame_width, uint32_t key) {
+    const uint32_t* sprite = atlas + tile_map[blockIdx.y * gridDim.x + blockIdx.x] * 1024;
+    int x = blockIdx.x * 32 + threadIdx.x;
+    for (int row = threadIdx.y; row < 32; row += blockDim.y) {
+        uint32_t texel = sprite[row * 32 + threadIdx.x];
+        if (texel != key) frame[(blockIdx.y * 32 + row) * frame_width + x] = texel;
     }
 }
 
-// A sensor's rows hold two 12-bit pixels in every three bytes.
-extern "C" __global__ void unpack_raw12(const uint8_t* __restrict__ raw,
-                                        ushort2* __restrict__ pixels, int pairs, int height,
-                                        int pitch) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x;
-    int y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= pairs || y >= height) return;
-    const uint8_t* p = raw + (size_t)y * pitch + 3 * x;
-    unsigned low = p[2];
-    pixels[(size_t)y * pairs + x] = make_ushort2(p[0] << 4 | (low & 15), p[1] << 4 | low >> 4);
+// Packs the six boundary faces of each cubic patch into a buffer for the ghost exchange.
+extern "C" __global__ void pack_patch_faces(const double* __restrict__ patches,
+                                            double* __restrict__ buffer, int side) {
+    size_t area = (size_t)side * side;
+    const double* patch = patches + blockIdx.x * area * side;
+    double* out = buffer + ((size_t)blockIdx.x * 6 + blockIdx.y) * area;
+    int axis = blockIdx.y >> 1;
+    int layer = (blockIdx.y & 1) ? side - 1 : 0;
+    for (int i = threadIdx.x; i < side * side; i += blockDim.x) {
+        int u = i % side, v = i / side;
+        int x = axis == 0 ? layer : u;
+        int y = axis == 0 ? u : (axis == 1 ? layer : v);
+        int z = axis == 2 ? layer : v;
+        out[i] = patch[z * area + y * side + x];
+    }
 }
 
 // Gathers and scatters
 
-// Linear blend skinning: four bones a vertex, each a 3x4 matrix.
-extern "C" __global__ void skin_vertices(const float* __restrict__ rest,
-                                         const ushort4* __restrict__ joints,
-                                         const float4* __restrict__ weights,
-                                         const float4* __restrict__ bones,
-                                         float* __restrict__ posed, int n) {
-    int v = blockIdx.x * blockDim.x + threadIdx.x;
-    if (v >= n) return;
-    float x = rest[3 * v], y = rest[3 * v + 1], z = rest[3 * v + 2];
-    ushort4 j = joints[v];
-    float4 w = weights[v];
-    int joint[4] = {j.x, j.y, j.z, j.w};
-    float weight[4] = {w.x, w.y, w.z, w.w}, sum[3] = {};
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-#pragma unroll
-        for (int r = 0; r < 3; ++r) {
-            float4 m = bones[3 * joint[k] + r];
-            sum[r] += weight[k] * (m.x * x + m.y * y + m.z * z + m.w);
-        }
+// Beamforms an ultrasound image from the echoes of one plane wave, with Hann apodization.
+extern "C" __global__ void delay_and_sum(const int16_t* __restrict__ echoes,
+                                         float* __restrict__ image, int width, int depth,
+                                         int channels, int samples, float pitch, float spacing) {
+    int iz = blockIdx.x * blockDim.x + threadIdx.x;
+    int ix = blockIdx.y * blockDim.y + threadIdx.y;
+    if (ix >= width || iz >= depth) return;
+    float x = (ix - 0.5f * width) * spacing;
+    float z = 32.0f + iz * spacing;
+    float turn = 6.2831853f / channels;
+    float sum = 0.0f;
+#pragma unroll 4
+    for (int c = 0; c < channels; ++c) {
+        float dx = x - (c - 0.5f * channels) * pitch;
+        float delay = fminf(z + sqrtf(dx * dx + z * z), samples - 2.0f);
+        int at = (int)delay;
+        float early = echoes[c * samples + at], late = echoes[c * samples + at + 1];
+        float weight = 0.5f - 0.5f * __cosf(turn * (c + 0.5f));
+        sum += weight * (early + (delay - at) * (late - early));
     }
-    for (int r = 0; r < 3; ++r) posed[3 * v + r] = sum[r];
+    image[ix * depth + iz] = sum;
 }
 
-// Each particle claims a slot in its cell's list of the latest to come.
-extern "C" __global__ void build_cell_lists(const float4* __restrict__ positions, int* counts,
-                                            int* members, float per_length, int side,
-                                            int capacity, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    float4 p = positions[i];
-    int x = min(max((int)(p.x * per_length), 0), side - 1);
-    int y = min(max((int)(p.y * per_length), 0), side - 1);
-    int z = min(max((int)(p.z * per_length), 0), side - 1);
-    int cell = (z * side + y) * side + x;
-    int slot = atomicAdd(&counts[cell], 1);
-    members[cell * capacity + slot % capacity] = i;
+// Spreads each visibility over 4x4 cells of the uv grid; positions are in eighths of a cell.
+extern "C" __global__ void grid_visibilities(const int2* __restrict__ positions,
+                                             const float2* __restrict__ values,
+                                             const float* __restrict__ taper, float2* grid,
+                                             int count, int side) {
+    int du = threadIdx.x & 3, dv = (threadIdx.x >> 2) & 3;
+    int groups = gridDim.x * blockDim.x / 16;
+    for (int i = (blockIdx.x * blockDim.x + threadIdx.x) / 16; i < count; i += groups) {
+        int2 p = positions[i];
+        float2 value = values[i];
+        float weight = taper[(p.x & 7) * 4 + du] * taper[(p.y & 7) * 4 + dv];
+        float2* cell = grid + (size_t)((p.y >> 3) + dv) * side + (p.x >> 3) + du;
+        atomicAdd(&cell->x, weight * value.x);
+        atomicAdd(&cell->y, weight * value.y);
+    }
 }
 
 // Stencils and convolutions
 
-// Streams and collides a periodic D2Q9 lattice, stored as departures from the fluid at rest.
-extern "C" __global__ void lattice_boltzmann_step(const float* __restrict__ now,
-                                                  float* __restrict__ next, int nx, int ny,
-                                                  float omega) {
-    const int cx[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
-    const int cy[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
-    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y;
-    if (x >= nx) return;
-    int columns[3] = {x == 0 ? nx - 1 : x - 1, x, x == nx - 1 ? 0 : x + 1};
-    int rows[3] = {y == 0 ? ny - 1 : y - 1, y, y == ny - 1 ? 0 : y + 1};
-    float f[9], excess = 0.f, ux = 0.f, uy = 0.f;
-#pragma unroll
-    for (int q = 0; q < 9; ++q) {
-        f[q] = now[(q * ny + rows[1 - cy[q]]) * nx + columns[1 - cx[q]]];
-        excess += f[q];
-        ux += cx[q] * f[q];
-        uy += cy[q] * f[q];
-    }
-    float density = 1.f + excess;
-    ux /= density;
-    uy /= density;
-    float kinetic = 1.5f * (ux * ux + uy * uy);
-#pragma unroll
-    for (int q = 0; q < 9; ++q) {
-        float weight = q == 0 ? 4.f / 9 : q < 5 ? 1.f / 9 : 1.f / 36;
-        float along = 3.f * (cx[q] * ux + cy[q] * uy);
-        float balanced = weight * (excess + density * (along + 0.5f * along * along - kinetic));
-        next[(q * ny + y) * nx + x] = f[q] + omega * (balanced - f[q]);
-    }
+static __device__ float3 shallow_water_flux(float h, float along, float across) {
+    float speed = along / h;
+    return make_float3(along, along * speed + 4.905f * h * h, across * speed);
 }
 
-// Bilinear demosaicing of a 12-bit RGGB mosaic. Blocks are 16x8, and a thread makes 2x2 pixels.
-extern "C" __global__ void demosaic_bayer(const uint16_t* __restrict__ mosaic,
-                                          uchar4* __restrict__ rgba, int width, int height) {
-    __shared__ uint16_t tile[18][34];
-    int left = blockIdx.x * 32, top = blockIdx.y * 16;
-    for (int i = threadIdx.y * 16 + threadIdx.x; i < 18 * 34; i += 128) {
-        int x = abs(left + i % 34 - 1), y = abs(top + i / 34 - 1);
-        if (x >= width) x = 2 * width - 2 - x;
-        if (y >= height) y = 2 * height - 2 - y;
-        tile[i / 34][i % 34] = mosaic[y * width + x];
+// One Lax-Friedrichs step of the shallow water equations over a flat bed.
+extern "C" __global__ void shallow_water_step(const float* level, const float* hu, const float* hv,
+                                              float* new_level, float* new_hu, float* new_hv,
+                                              int nx, int ny, float depth, float half_ratio) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x < 1 || y < 1 || x >= nx - 1 || y >= ny - 1) return;
+    int c = y * nx + x, w = c - 1, e = c + 1, s = c - nx, n = c + nx;
+    float3 fw = shallow_water_flux(depth + level[w], hu[w], hv[w]);
+    float3 fe = shallow_water_flux(depth + level[e], hu[e], hv[e]);
+    float3 gs = shallow_water_flux(depth + level[s], hv[s], hu[s]);
+    float3 gn = shallow_water_flux(depth + level[n], hv[n], hu[n]);
+    float mean_level = 0.25f * (level[w] + level[e] + level[s] + level[n]);
+    float mean_hu = 0.25f * (hu[w] + hu[e] + hu[s] + hu[n]);
+    float mean_hv = 0.25f * (hv[w] + hv[e] + hv[s] + hv[n]);
+    new_level[c] = mean_level - half_ratio * (fe.x - fw.x + gn.x - gs.x);
+    new_hu[c] = mean_hu - half_ratio * (fe.y - fw.y + gn.z - gs.z);
+    new_hv[c] = mean_hv - half_ratio * (fe.z - fw.z + gn.y - gs.y);
+}
+
+// One level of the CDF 9/7 wavelet transform, by lifting, along rows of 1024 samples.
+extern "C" __global__ void wavelet_lift_rows(const float2* __restrict__ rows,
+                                             float* __restrict__ bands) {
+    __shared__ float even[512], odd[512];
+    const float predict[2] = {-1.586134342f, 0.882911076f};
+    const float update[2] = {-0.052980118f, 0.443506852f};
+    int t = threadIdx.x;
+    size_t row = blockIdx.x;
+    float2 pair = rows[row * 512 + t];
+    even[t] = pair.x;
+#pragma unroll
+    for (int step = 0; step < 2; ++step) {
+        __syncthreads();
+        pair.y += predict[step] * (pair.x + even[min(t + 1, 511)]);
+        odd[t] = pair.y;
+        __syncthreads();
+        pair.x += update[step] * (pair.y + odd[max(t - 1, 0)]);
+        even[t] = pair.x;
     }
-    __syncthreads();
-    if (left + 2 * threadIdx.x >= width || top + 2 * threadIdx.y >= height) return;
+    bands[row * 1024 + t] = pair.x * 1.149604398f;
+    bands[row * 1024 + 512 + t] = pair.y * 0.869864452f;
+}
+
+// The eight-tap front end of a polyphase filter bank, over complex 8-bit samples.
+extern "C" __global__ void polyphase_front_end(const char2* __restrict__ samples,
+                                               const float* __restrict__ prototype,
+                                               __half2* __restrict__ out, int branches,
+                                               int spectra_per_block) {
+    int branch = blockIdx.x * blockDim.x + threadIdx.x;
+    if (branch >= branches) return;
+    size_t first = (size_t)blockIdx.y * spectra_per_block * branches + branch;
+    float taps[8];
+    float2 window[8];
 #pragma unroll
-    for (int dy = 0; dy < 2; ++dy) {
+    for (int k = 0; k < 8; ++k) taps[k] = prototype[k * branches + branch];
 #pragma unroll
-        for (int dx = 0; dx < 2; ++dx) {
-            int x = 2 * threadIdx.x + dx + 1, y = 2 * threadIdx.y + dy + 1;
-            int own = tile[y][x] >> 4;
-            int across = tile[y][x - 1] + tile[y][x + 1], down = tile[y - 1][x] + tile[y + 1][x];
-            int corners = tile[y - 1][x - 1] + tile[y - 1][x + 1] + tile[y + 1][x - 1] +
-                          tile[y + 1][x + 1];
-            int in_row = dx == dy ? own : across >> 5;
-            int green = dx == dy ? (across + down) >> 6 : own;
-            int other = dx == dy ? corners >> 6 : down >> 5;
-            rgba[(top + y - 1) * width + left + x - 1] =
-                make_uchar4(dy ? other : in_row, green, dy ? in_row : other, 255);
+    for (int k = 0; k < 7; ++k) {
+        char2 s = samples[first + (size_t)k * branches];
+        window[k + 1] = make_float2(s.x, s.y);
+    }
+    for (int n = 0; n < spectra_per_block; ++n) {
+#pragma unroll
+        for (int k = 0; k < 7; ++k) window[k] = window[k + 1];
+        char2 s = samples[first + (size_t)(n + 7) * branches];
+        window[7] = make_float2(s.x, s.y);
+        float re = 0.0f, im = 0.0f;
+#pragma unroll
+        for (int k = 0; k < 8; ++k) {
+            re += taps[k] * window[k].x;
+            im += taps[k] * window[k].y;
         }
+        out[first + (size_t)n * branches] = __floats2half2_rn(re, im);
     }
 }
 
 // Scans
 
-// The nesting depth after each character. A block walks one document, four characters a thread.
-extern "C" __global__ void bracket_depths(const uchar4* __restrict__ text,
-                                          short4* __restrict__ depths, int quads) {
-    __shared__ int warp_totals[32];
-    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
-    size_t document = (size_t)blockIdx.x * quads;
-    auto step = [](uint8_t c) { return (c == '{' || c == '[') - (c == '}' || c == ']'); };
-    int carry = 0;
-    for (int start = 0; start < quads; start += blockDim.x) {
+// Unwraps the phase of each trace by counting the whole turns before every sample; 256 threads.
+extern "C" __global__ void unwrap_phase(const float* wrapped, float* unwrapped, int length) {
+    __shared__ int warp_turns[8];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const float* trace = wrapped + (size_t)blockIdx.x * length;
+    int carried = 0;
+    for (int start = 0; start < length; start += 256) {
         int i = start + threadIdx.x;
-        uchar4 c = i < quads ? text[document + i] : make_uchar4(0, 0, 0, 0);
-        int d0 = step(c.x), d1 = d0 + step(c.y), d2 = d1 + step(c.z), d3 = d2 + step(c.w);
-        int running = d3;
-#pragma unroll
-        for (int delta = 1; delta < 32; delta *= 2) {
-            int before = __shfl_up_sync(kAllLanes, running, delta);
-            if (lane >= delta) running += before;
+        float phase = 0.0f, jump = 0.0f;
+        if (i < length) {
+            phase = trace[i];
+            if (i > 0) jump = phase - trace[i - 1];
         }
-        if (lane == 31) warp_totals[warp] = running;
+        unsigned down = __ballot_sync(kAllLanes, jump > 3.14159265f);
+        unsigned up = __ballot_sync(kAllLanes, jump < -3.14159265f);
+        unsigned so_far = kAllLanes >> (31 - lane);
+        int turns = __popc(up & so_far) - __popc(down & so_far);
+        if (lane == 31) warp_turns[warp] = turns;
         __syncthreads();
-        int total = lane < warps ? warp_totals[lane] : 0;
-        int base = carry + __reduce_add_sync(kAllLanes, lane < warp ? total : 0) + running - d3;
-        carry += __reduce_add_sync(kAllLanes, total);
-        if (i < quads) {
-            depths[document + i] = make_short4(base + d0, base + d1, base + d2, base + d3);
+        turns += carried;
+        for (int w = 0; w < 8; ++w) {
+            if (w < warp) turns += warp_turns[w];
+            carried += warp_turns[w];
         }
+        if (i < length) unwrapped[(size_t)blockIdx.x * length + i] = phase + 6.2831853f * turns;
         __syncthreads();
     }
 }
 
-__device__ __forceinline__ float log_add(float a, float b) {
-    return fmaxf(a, b) + __logf(1.f + __expf(-fabsf(a - b)));
+static __device__ float4 quaternion_product(float4 a, float4 b) {
+    return make_float4(a.w * b.x + a.x * b.w + a.y * b.z - a.z * b.y,
+                       a.w * b.y - a.x * b.z + a.y * b.w + a.z * b.x,
+                       a.w * b.z + a.x * b.y - a.y * b.x + a.z * b.w,
+                       a.w * b.w - a.x * b.x - a.y * b.y - a.z * b.z);
 }
 
-// A warp takes each row.
-extern "C" __global__ void log_cumsum_exp(const float* __restrict__ x, float* __restrict__ y,
-                                          int rows, int n) {
-    constexpr float kNothing = -1e30f;
-    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
-    if (row >= rows) return;
-    float carry = kNothing;
-    for (int start = 0; start < n; start += 32) {
-        int column = start + lane;
-        float v = column < n ? x[(size_t)row * n + column] : kNothing;
+// Composes the local rotations along hair strands of 16 segments into world orientations.
+extern "C" __global__ void orient_hair_strands(const float4* __restrict__ local,
+                                               float4* __restrict__ world, unsigned segments) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    float4 q = i < segments ? local[i] : make_float4(0.0f, 0.0f, 0.0f, 1.0f);
 #pragma unroll
-        for (int delta = 1; delta < 32; delta *= 2) {
-            float before = __shfl_up_sync(kAllLanes, v, delta);
-            if (lane >= delta) v = log_add(v, before);
+    for (unsigned reach = 1; reach < 16; reach *= 2) {
+        float4 parent;
+        parent.x = __shfl_up_sync(kAllLanes, q.x, reach, 16);
+        parent.y = __shfl_up_sync(kAllLanes, q.y, reach, 16);
+        parent.z = __shfl_up_sync(kAllLanes, q.z, reach, 16);
+        parent.w = __shfl_up_sync(kAllLanes, q.w, reach, 16);
+        if (threadIdx.x % 16 >= reach) q = quaternion_product(parent, q);
+    }
+    float scale = rsqrtf(q.x * q.x + q.y * q.y + q.z * q.z + q.w * q.w + 1e-12f);
+    if (i < segments) world[i] = make_float4(q.x * scale, q.y * scale, q.z * scale, q.w * scale);
+}
+
+// The three running sums of a CIC filter on interleaved channels, keeping every rate-th value.
+extern "C" __global__ void cic_integrators(const int16_t* in, long long* out, int channels,
+                                           int outputs, int rate) {
+    int channel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (channel >= channels) return;
+    long long first = 0, second = 0, third = 0;
+    for (int n = 0; n < outputs; ++n) {
+        for (int r = 0; r < rate; ++r) {
+            first += in[(size_t)(n * rate + r) * channels + channel];
+            second += first;
+            third += second;
         }
-        v = log_add(v, carry);
-        if (column < n) y[(size_t)row * n + column] = v;
-        carry = __shfl_sync(kAllLanes, v, 31);
+        out[(size_t)n * channels + channel] = third;
     }
 }
 
 // Histograms
 
-// Local binary patterns of each 32x32 cell, in an image with a border of one. Blocks are 32x8.
-extern "C" __global__ void binary_pattern_cells(const uint8_t* __restrict__ image,
-                                                float* __restrict__ features, int pitch) {
-    __shared__ int bins[256];
-    int t = threadIdx.y * 32 + threadIdx.x;
-    bins[t] = 0;
+// Bins the distances between two sets of 128 atoms in a periodic box; 128x8 threads.
+extern "C" __global__ void radial_distribution(const float4* __restrict__ atoms,
+                                               unsigned long long* shells, float box) {
+    __shared__ float4 others[128];
+    __shared__ unsigned counts[200];
+    if (blockIdx.y > blockIdx.x) return;
+    int t = threadIdx.y * 128 + threadIdx.x;
+    if (t < 200) counts[t] = 0;
+    if (t < 128) others[t] = atoms[blockIdx.y * 128 + t];
+    float4 me = atoms[blockIdx.x * 128 + threadIdx.x];
     __syncthreads();
-    for (int y = threadIdx.y; y < 32; y += 8) {
-        const uint8_t* p =
-            image + (blockIdx.y * 32 + y + 1) * pitch + blockIdx.x * 32 + threadIdx.x + 1;
-        int c = *p;
-        int code = (p[-pitch - 1] >= c) | (p[-pitch] >= c) << 1 | (p[-pitch + 1] >= c) << 2 |
-                   (p[1] >= c) << 3 | (p[pitch + 1] >= c) << 4 | (p[pitch] >= c) << 5 |
-                   (p[pitch - 1] >= c) << 6 | (p[-1] >= c) << 7;
-        atomicAdd(&bins[code], 1);
+    float inverse = 1.0f / box;
+    int partners = blockIdx.x == blockIdx.y ? threadIdx.x : 128;
+    for (int j = threadIdx.y; j < partners; j += blockDim.y) {
+        float dx = me.x - others[j].x, dy = me.y - others[j].y, dz = me.z - others[j].z;
+        dx -= box * rintf(dx * inverse);
+        dy -= box * rintf(dy * inverse);
+        dz -= box * rintf(dz * inverse);
+        int shell = (int)(sqrtf(dx * dx + dy * dy + dz * dz) * 400.0f * inverse);
+        if (shell < 200) atomicAdd(&counts[shell], 1u);
     }
     __syncthreads();
-    features[(blockIdx.y * gridDim.x + blockIdx.x) * 256 + t] = bins[t] * (1.f / 1024);
+    if (t < 200 && counts[t]) atomicAdd(&shells[t], (unsigned long long)counts[t]);
 }
 
-// Counts and revenue of the orders in a range of days, for each of at most 512 shops.
-extern "C" __global__ void sales_by_shop(const int* __restrict__ day,
-                                         const short* __restrict__ shop,
-                                         const int* __restrict__ cents, unsigned* orders,
-                                         unsigned long long* revenue, int first, int last,
-                                         int shops, int n) {
-    __shared__ unsigned block_orders[512], block_revenue[512];
-    for (int s = threadIdx.x; s < shops; s += blockDim.x) block_orders[s] = block_revenue[s] = 0;
+// A video waveform monitor: for each column of the picture, a histogram of 64 luma levels.
+extern "C" __global__ void waveform_monitor(const uchar4* __restrict__ picture, int* scope,
+                                            int width, int height, int band) {
+    __shared__ int levels[64][32];
+    for (int l = threadIdx.y; l < 64; l += blockDim.y) levels[l][threadIdx.x] = 0;
     __syncthreads();
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
-        int d = day[i];
-        if (d < first || d > last) continue;
-        int s = shop[i];
-        atomicAdd(&block_orders[s], 1u);
-        atomicAdd(&block_revenue[s], (unsigned)cents[i]);
+    int x = blockIdx.x * 32 + threadIdx.x;
+    int end = min(height, (int)(blockIdx.y + 1) * band);
+    if (x < width) {
+        for (int y = blockIdx.y * band + threadIdx.y; y < end; y += blockDim.y) {
+            uchar4 p = picture[y * width + x];
+            int luma = (54 * p.x + 183 * p.y + 19 * p.z) >> 8;
+            atomicAdd(&levels[luma >> 2][threadIdx.x], 1);
+        }
     }
     __syncthreads();
-    for (int s = threadIdx.x; s < shops; s += blockDim.x) {
-        if (block_orders[s] == 0) continue;
-        atomicAdd(&orders[s], block_orders[s]);
-        atomicAdd(&revenue[s], (unsigned long long)block_revenue[s]);
+    for (int l = threadIdx.y; l < 64; l += blockDim.y) {
+        int count = levels[l][threadIdx.x];
+        if (count > 0) atomicAdd(&scope[l * width + x], count);
     }
 }
 
 // Row and column reductions
 
-// The soft Dice score of each mask, from its logits. A block takes each mask.
-extern "C" __global__ void dice_scores(const half2* __restrict__ logits,
-                                       const uchar2* __restrict__ truth,
-                                       float* __restrict__ scores, int pairs) {
-    __shared__ float2 partial[32];
-    size_t base = (size_t)blockIdx.x * pairs;
-    float overlap = 0.f, area = 0.f;
-    for (int i = threadIdx.x; i < pairs; i += blockDim.x) {
-        float2 z = __half22float2(logits[base + i]);
-        uchar2 t = truth[base + i];
-        float p = __fdividef(1.f, 1.f + __expf(-z.x)), q = __fdividef(1.f, 1.f + __expf(-z.y));
-        overlap += p * t.x + q * t.y;
-        area += p + q + (t.x + t.y);
+// Projects each row of a latitude-longitude light probe on nine spherical harmonics; 128 threads.
+extern "C" __global__ void project_light_probe(const __half* __restrict__ radiance,
+                                               float* __restrict__ coefficients, int width,
+                                               int height) {
+    __shared__ float partial[4][9];
+    int row = blockIdx.x;
+    float ring, z;
+    sincospif((row + 0.5f) / height, &ring, &z);
+    float step = 6.2831853f / width;
+    float sums[9] = {};
+    for (int col = threadIdx.x; col < width; col += 128) {
+        float s, c;
+        __sincosf((col + 0.5f) * step, &s, &c);
+        float x = ring * c, y = ring * s;
+        float light = __half2float(radiance[row * width + col]) * ring;
+        sums[0] += light * 0.282095f;
+        sums[1] += light * 0.488603f * y;
+        sums[2] += light * 0.488603f * z;
+        sums[3] += light * 0.488603f * x;
+        sums[4] += light * 1.092548f * x * y;
+        sums[5] += light * 1.092548f * y * z;
+        sums[6] += light * 0.315392f * (3.0f * z * z - 1.0f);
+        sums[7] += light * 1.092548f * x * z;
+        sums[8] += light * 0.546274f * (x * x - y * y);
     }
-    for (int delta = 16; delta > 0; delta /= 2) {
-        overlap += __shfl_down_sync(kAllLanes, overlap, delta);
-        area += __shfl_down_sync(kAllLanes, area, delta);
+#pragma unroll
+    for (int k = 0; k < 9; ++k) {
+        for (int d = 16; d > 0; d >>= 1) sums[k] += __shfl_down_sync(kAllLanes, sums[k], d);
+        if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32][k] = sums[k];
     }
-    if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = make_float2(overlap, area);
     __syncthreads();
-    if (threadIdx.x != 0) return;
-    for (int w = 1; w < blockDim.x / 32; ++w) {
-        overlap += partial[w].x;
-        area += partial[w].y;
+    if (threadIdx.x < 9) {
+        int k = threadIdx.x;
+        coefficients[row * 9 + k] = partial[0][k] + partial[1][k] + partial[2][k] + partial[3][k];
     }
-    scores[blockIdx.x] = (2.f * overlap + 1.f) / (area + 1.f);
 }
 
-// The least-squares slope of each column against time. Blocks are 32x16.
-extern "C" __global__ void column_trends(const double* __restrict__ series,
-                                         double* __restrict__ means, double* __restrict__ slopes,
-                                         int steps, int n) {
-    __shared__ double sums[16][32], moments[16][32];
-    int tx = threadIdx.x, ty = threadIdx.y, column = blockIdx.x * 32 + tx;
-    double middle = 0.5 * (steps - 1), sum = 0, moment = 0;
-    if (column < n) {
-        for (int t = ty; t < steps; t += 16) {
-            double v = series[(size_t)t * n + column];
-            sum += v;
-            moment += (t - middle) * v;
-        }
+// The squared coherence of two spectrograms in each frequency bin; blocks of 16x16 threads.
+extern "C" __global__ void welch_coherence(const float2* a, const float2* b, float* coherence,
+                                           int bins, int frames) {
+    __shared__ float4 totals[16][16];
+    int bin = blockIdx.x * 16 + threadIdx.x;
+    float4 sum = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+    for (int f = threadIdx.y; f < frames && bin < bins; f += 16) {
+        float2 p = a[(size_t)f * bins + bin], q = b[(size_t)f * bins + bin];
+        sum.x += p.x * q.x + p.y * q.y;
+        sum.y += p.y * q.x - p.x * q.y;
+        sum.z += p.x * p.x + p.y * p.y;
+        sum.w += q.x * q.x + q.y * q.y;
     }
-    sums[ty][tx] = sum;
-    moments[ty][tx] = moment;
-    __syncthreads();
-    for (int reach = 8; reach > 0; reach /= 2) {
-        if (ty < reach) {
-            sums[ty][tx] += sums[ty + reach][tx];
-            moments[ty][tx] += moments[ty + reach][tx];
-        }
+    totals[threadIdx.y][threadIdx.x] = sum;
+    for (int half = 8; half > 0; half /= 2) {
         __syncthreads();
+        if (threadIdx.y < half) {
+            float4 other = totals[threadIdx.y + half][threadIdx.x];
+            sum = make_float4(sum.x + other.x, sum.y + other.y, sum.z + other.z, sum.w + other.w);
+            totals[threadIdx.y][threadIdx.x] = sum;
+        }
     }
-    if (ty == 0 && column < n) {
-        means[column] = sums[0][tx] / steps;
-        slopes[column] = 12 * moments[0][tx] / (steps * ((double)steps * steps - 1));
+    if (threadIdx.y == 0 && bin < bins) {
+        coherence[bin] = (sum.x * sum.x + sum.y * sum.y) / (sum.z * sum.w + 1e-20f);
+    }
+}
+
+// Sums the forces on the sites of each rigid body into a force and a torque, a warp to a body.
+extern "C" __global__ void rigid_body_loads(const double3* __restrict__ arms,
+                                            const double3* __restrict__ forces,
+                                            double* __restrict__ loads, int bodies, int sites) {
+    int body = blockIdx.x * blockDim.y + threadIdx.y;
+    if (body >= bodies) return;
+    double load[6] = {};
+    for (int s = threadIdx.x; s < sites; s += 32) {
+        double3 r = arms[body * sites + s], f = forces[body * sites + s];
+        load[0] += f.x;
+        load[1] += f.y;
+        load[2] += f.z;
+        load[3] += r.y * f.z - r.z * f.y;
+        load[4] += r.z * f.x - r.x * f.z;
+        load[5] += r.x * f.y - r.y * f.x;
+    }
+    for (int mask = 16; mask > 0; mask /= 2) {
+        for (int k = 0; k < 6; ++k) load[k] += __shfl_xor_sync(kAllLanes, load[k], mask);
+    }
+    if (threadIdx.x == 0) {
+        for (int k = 0; k < 6; ++k) loads[body * 6 + k] = load[k];
     }
 }
 
 // Tiled matrix products
 
-// silu(x gate) * (x up), in tiles of 32x64. Blocks are 16x8, and a thread makes 4x4 outputs.
-extern "C" __global__ void __launch_bounds__(128)
-    swiglu_projection(const float* __restrict__ x, const float* __restrict__ gate,
-                      const float* __restrict__ up, float* __restrict__ y, int n, int depth) {
-    __shared__ float xs[32][17];
-    __shared__ float4 gates[16][16], ups[16][16];
+// Transforms the 8x8 blocks of a picture as C X C' and quantizes them; blocks of 32x8 threads.
+extern "C" __global__ void dct_and_quantize(const uint8_t* picture, const float* basis,
+                                            const float* inverse_steps, int16_t* out, int width) {
+    __shared__ float c[8][9], pixels[8][32], columns[8][33];
     int tx = threadIdx.x, ty = threadIdx.y;
-    int top = blockIdx.y * 32, column = blockIdx.x * 64 + 4 * tx;
-    float g[4][4] = {}, u[4][4] = {};
-    for (int start = 0; start < depth; start += 16) {
-#pragma unroll
-        for (int r = 0; r < 32; r += 8) xs[ty + r][tx] = x[(top + ty + r) * depth + start + tx];
-#pragma unroll
-        for (int k = 0; k < 16; k += 8) {
-            int at = (start + ty + k) * n + column;
-            gates[ty + k][tx] = *reinterpret_cast<const float4*>(gate + at);
-            ups[ty + k][tx] = *reinterpret_cast<const float4*>(up + at);
-        }
-        __syncthreads();
-#pragma unroll
-        for (int k = 0; k < 16; ++k) {
-            float4 a = gates[k][tx], b = ups[k][tx];
-            float as[4] = {a.x, a.y, a.z, a.w}, bs[4] = {b.x, b.y, b.z, b.w};
-#pragma unroll
-            for (int i = 0; i < 4; ++i) {
-                float v = xs[4 * ty + i][k];
-#pragma unroll
-                for (int j = 0; j < 4; ++j) {
-                    g[i][j] += v * as[j];
-                    u[i][j] += v * bs[j];
-                }
-            }
-        }
-        __syncthreads();
-    }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-        float r[4];
-#pragma unroll
-        for (int j = 0; j < 4; ++j) r[j] = __fdividef(g[i][j] * u[i][j], 1.f + __expf(-g[i][j]));
-        *reinterpret_cast<float4*>(y + (top + 4 * ty + i) * n + column) =
-            make_float4(r[0], r[1], r[2], r[3]);
-    }
+    int at = (blockIdx.y * 8 + ty) * width + blockIdx.x * 32 + tx;
+    if (tx < 8) c[ty][tx] = basis[ty * 8 + tx];
+    pixels[ty][tx] = picture[at] - 128.0f;
+    __syncthreads();
+    float sum = 0.0f;
+    for (int k = 0; k < 8; ++k) sum += c[ty][k] * pixels[k][tx];
+    columns[ty][tx] = sum;
+    __syncthreads();
+    int u = tx & 7;
+    sum = 0.0f;
+    for (int k = 0; k < 8; ++k) sum += columns[ty][tx - u + k] * c[u][k];
+    int block = blockIdx.y * (width / 8) + blockIdx.x * 4 + tx / 8;
+    out[block * 64 + ty * 8 + u] = (int16_t)__float2int_rn(sum * inverse_steps[ty * 8 + u]);
 }
 
-// A blocked-ELL matrix of 16x16 blocks times a dense one. Blocks are 64x4.
-extern "C" __global__ void block_sparse_product(const float* __restrict__ blocks,
-                                                const int* __restrict__ block_columns,
-                                                const float* __restrict__ dense,
-                                                float* __restrict__ out, int per_row, int n) {
-    __shared__ float a[16][16], b[16][64];
-    int tx = threadIdx.x, ty = threadIdx.y, t = ty * 64 + tx, column = blockIdx.x * 64 + tx;
-    float sums[4] = {};
-    for (int e = blockIdx.y * per_row; e < (blockIdx.y + 1) * per_row; ++e) {
-        int first = block_columns[e] * 16;
-        a[t / 16][t % 16] = blocks[e * 256 + t];
+// Applies a 10x10 derivative matrix along the three axes of each spectral element; 10x10 threads.
+extern "C" __global__ void spectral_element_gradient(const double* __restrict__ field,
+                                                     const double* __restrict__ derivative,
+                                                     double* __restrict__ ur,
+                                                     double* __restrict__ us,
+                                                     double* __restrict__ ut) {
+    constexpr int N = 10;
+    __shared__ double d[N][N], slice[N][N];
+    int i = threadIdx.x, j = threadIdx.y;
+    size_t base = (size_t)blockIdx.x * N * N * N + j * N + i;
+    d[j][i] = derivative[j * N + i];
+    double pencil[N];
 #pragma unroll
-        for (int k = 0; k < 16; k += 4) b[ty + k][tx] = dense[(first + ty + k) * n + column];
+    for (int k = 0; k < N; ++k) pencil[k] = field[base + k * N * N];
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
+        slice[j][i] = pencil[k];
         __syncthreads();
+        double r = 0.0, s = 0.0, t = 0.0;
 #pragma unroll
-        for (int k = 0; k < 16; ++k) {
-#pragma unroll
-            for (int i = 0; i < 4; ++i) sums[i] += a[4 * ty + i][k] * b[k][tx];
+        for (int m = 0; m < N; ++m) {
+            r += d[i][m] * slice[j][m];
+            s += d[j][m] * slice[m][i];
+            t += d[k][m] * pencil[m];
         }
+        ur[base + k * N * N] = r;
+        us[base + k * N * N] = s;
+        ut[base + k * N * N] = t;
         __syncthreads();
     }
-    for (int i = 0; i < 4; ++i) out[(blockIdx.y * 16 + 4 * ty + i) * n + column] = sums[i];
 }
 
 // Divergent loops
 
-// The even-odd rule for each point and its candidate polygon, which has 3 + extra corners.
-extern "C" __global__ void points_in_polygons(const float2* __restrict__ points,
-                                              const int* __restrict__ candidate,
-                                              const float2* __restrict__ corners,
-                                              const int* __restrict__ extra,
-                                              uint8_t* __restrict__ inside, int stride, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    float2 p = points[i];
-    int polygon = candidate[i], count = 3 + extra[polygon];
-    const float2* ring = corners + (size_t)polygon * stride;
-    float2 a = ring[count - 1];
-    bool odd = false;
-    for (int k = 0; k < count; ++k) {
-        float2 b = ring[k];
-        if ((a.y > p.y) != (b.y > p.y) && p.x < a.x + (p.y - a.y) * (b.x - a.x) / (b.y - a.y)) {
-            odd = !odd;
+// Rasterizes small triangles into a visibility buffer, a thread to each; corners in 1/4 pixels.
+extern "C" __global__ void rasterize_microtriangles(const ushort2* __restrict__ origins,
+                                                    const uchar2* __restrict__ corners,
+                                                    const uint8_t* __restrict__ nearness,
+                                                    unsigned* visible, int count, int width) {
+    int t = blockIdx.x * blockDim.x + threadIdx.x;
+    if (t >= count) return;
+    uchar2 a = corners[3 * t], b = corners[3 * t + 1], c = corners[3 * t + 2];
+    int area = (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x);
+    if (area <= 0) return;
+    int left = min(a.x, min(b.x, c.x)) / 4, right = max(a.x, max(b.x, c.x)) / 4;
+    int top = min(a.y, min(b.y, c.y)) / 4, bottom = max(a.y, max(b.y, c.y)) / 4;
+    ushort2 origin = origins[t];
+    unsigned packed = (unsigned)nearness[t] << 24 | t;
+    for (int y = top; y <= bottom; ++y) {
+        for (int x = left; x <= right; ++x) {
+            int px = 4 * x + 2, py = 4 * y + 2;
+            int w0 = (b.x - a.x) * (py - a.y) - (b.y - a.y) * (px - a.x);
+            int w1 = (c.x - b.x) * (py - b.y) - (c.y - b.y) * (px - b.x);
+            if (w0 >= 0 && w1 >= 0 && w0 + w1 <= area) {
+                atomicMax(&visible[(origin.y + y) * width + origin.x + x], packed);
+            }
         }
-        a = b;
     }
-    inside[i] = odd;
 }
 
-// Van der Pol oscillators of differing damping, by Heun's method with a controlled step.
-extern "C" __global__ void adaptive_oscillators(const int* __restrict__ damping_percent,
-                                                float2* __restrict__ states,
-                                                int* __restrict__ attempts, float duration,
-                                                float tolerance, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    float mu = 0.01f * damping_percent[i], x = 2.f, v = 0.f, left = duration, h = 0.05f;
-    int tried = 0;
-    while (left > 0.f && tried < 1000) {
-        h = fminf(h, left);
-        float a = mu * (1.f - x * x) * v - x;
-        float x1 = x + h * v, v1 = v + h * a;
-        float a1 = mu * (1.f - x1 * x1) * v1 - x1;
-        float error = 0.5f * h * fmaxf(fabsf(v1 - v), fabsf(a1 - a));
-        if (error <= tolerance) {
-            x += 0.5f * h * (v + v1);
-            v += 0.5f * h * (a + a1);
-            left -= h;
+static __device__ float outbreak_uniform(uint32_t& state) {
+    state = state * 747796405u + 2891336453u;
+    uint32_t word = ((state >> ((state >> 28) + 4)) ^ state) * 277803737u;
+    return ((((word >> 22) ^ word) >> 8) + 1) * (1.0f / 16777216.0f);
+}
+
+// Simulates an SIR outbreak in each thread by Gillespie's method until it ends or time is up.
+extern "C" __global__ void gillespie_outbreaks(const uint32_t* seeds, int* cases, float* durations,
+                                               int trials, int population, float contact,
+                                               float recovery, float horizon) {
+    int trial = blockIdx.x * blockDim.x + threadIdx.x;
+    if (trial >= trials) return;
+    uint32_t state = seeds[trial];
+    int susceptible = population - 1, infected = 1;
+    float time = 0.0f;
+    while (infected > 0 && time < horizon) {
+        float infection = contact * susceptible * infected;
+        float total = infection + recovery * infected;
+        time -= __logf(outbreak_uniform(state)) / total;
+        if (outbreak_uniform(state) * total < infection) {
+            --susceptible;
+            ++infected;
+        } else {
+            --infected;
         }
-        h *= fminf(2.f, fmaxf(0.2f, 0.9f * sqrtf(tolerance / (error + 1e-12f))));
-        ++tried;
     }
-    states[i] = make_float2(x, v);
-    attempts[i] = tried;
+    cases[trial] = population - susceptible;
+    durations[trial] = time;
 }

@@ -234,3 +234,29 @@ KERNEL repeat_kv_heads(const int4* __restrict__ kv, int4* __restrict__ out, int 
     int4 v = kv[(size_t)blockIdx.y * per_head + i];
     for (int r = 0; r < repeats; ++r) out[((size_t)blockIdx.y * repeats + r) * per_head + i] = v;
 }
+
+// Moves the averaged weights towards the live ones, and keeps a half-precision copy.
+KERNEL update_ema_weights(const float4* __restrict__ live, float4* __restrict__ average,
+                          half2* __restrict__ served, float rate, int quads) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < quads; i += gridDim.x * blockDim.x) {
+        float4 w = live[i], a = average[i];
+        a.x += rate * (w.x - a.x);
+        a.y += rate * (w.y - a.y);
+        a.z += rate * (w.z - a.z);
+        a.w += rate * (w.w - a.w);
+        average[i] = a;
+        served[2 * i] = __floats2half2_rn(a.x, a.y);
+        served[2 * i + 1] = __floats2half2_rn(a.z, a.w);
+    }
+}
+
+// A sensor's rows hold two 12-bit pixels in every three bytes.
+KERNEL unpack_raw12(const uint8_t* __restrict__ raw, ushort2* __restrict__ pixels, int pairs,
+                    int height, int pitch) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= pairs || y >= height) return;
+    const uint8_t* p = raw + (size_t)y * pitch + 3 * x;
+    unsigned low = p[2];
+    pixels[(size_t)y * pairs + x] = make_ushort2(p[0] << 4 | (low & 15), p[1] << 4 | low >> 4);
+}

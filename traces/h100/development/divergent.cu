@@ -354,3 +354,49 @@ KERNEL fenwick_queries(const long long* __restrict__ tree, const int2* __restric
         sums[q] = sum;
     }
 }
+
+// The even-odd rule for each point and its candidate polygon, which has 3 + extra corners.
+KERNEL points_in_polygons(const float2* __restrict__ points, const int* __restrict__ candidate,
+                          const float2* __restrict__ corners, const int* __restrict__ extra,
+                          uint8_t* __restrict__ inside, int stride, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float2 p = points[i];
+    int polygon = candidate[i], count = 3 + extra[polygon];
+    const float2* ring = corners + (size_t)polygon * stride;
+    float2 a = ring[count - 1];
+    bool odd = false;
+    for (int k = 0; k < count; ++k) {
+        float2 b = ring[k];
+        if ((a.y > p.y) != (b.y > p.y) && p.x < a.x + (p.y - a.y) * (b.x - a.x) / (b.y - a.y)) {
+            odd = !odd;
+        }
+        a = b;
+    }
+    inside[i] = odd;
+}
+
+// Van der Pol oscillators of differing damping, by Heun's method with a controlled step.
+KERNEL adaptive_oscillators(const int* __restrict__ damping_percent, float2* __restrict__ states,
+                            int* __restrict__ attempts, float duration, float tolerance, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float mu = 0.01f * damping_percent[i], x = 2.f, v = 0.f, left = duration, h = 0.05f;
+    int tried = 0;
+    while (left > 0.f && tried < 1000) {
+        h = fminf(h, left);
+        float a = mu * (1.f - x * x) * v - x;
+        float x1 = x + h * v, v1 = v + h * a;
+        float a1 = mu * (1.f - x1 * x1) * v1 - x1;
+        float error = 0.5f * h * fmaxf(fabsf(v1 - v), fabsf(a1 - a));
+        if (error <= tolerance) {
+            x += 0.5f * h * (v + v1);
+            v += 0.5f * h * (a + a1);
+            left -= h;
+        }
+        h *= fminf(2.f, fmaxf(0.2f, 0.9f * sqrtf(tolerance / (error + 1e-12f))));
+        ++tried;
+    }
+    states[i] = make_float2(x, v);
+    attempts[i] = tried;
+}

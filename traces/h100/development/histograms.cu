@@ -241,3 +241,45 @@ KERNEL tally_private_columns(const int* __restrict__ labels, int* totals, int n)
         atomicAdd(&totals[t], sum);
     }
 }
+
+// Local binary patterns of each 32x32 cell, in an image with a border of one. Blocks are 32x8.
+KERNEL binary_pattern_cells(const uint8_t* __restrict__ image, float* __restrict__ features,
+                            int pitch) {
+    __shared__ int bins[256];
+    int t = threadIdx.y * 32 + threadIdx.x;
+    bins[t] = 0;
+    __syncthreads();
+    for (int y = threadIdx.y; y < 32; y += 8) {
+        const uint8_t* p =
+            image + (blockIdx.y * 32 + y + 1) * pitch + blockIdx.x * 32 + threadIdx.x + 1;
+        int c = *p;
+        int code = (p[-pitch - 1] >= c) | (p[-pitch] >= c) << 1 | (p[-pitch + 1] >= c) << 2 |
+                   (p[1] >= c) << 3 | (p[pitch + 1] >= c) << 4 | (p[pitch] >= c) << 5 |
+                   (p[pitch - 1] >= c) << 6 | (p[-1] >= c) << 7;
+        atomicAdd(&bins[code], 1);
+    }
+    __syncthreads();
+    features[(blockIdx.y * gridDim.x + blockIdx.x) * 256 + t] = bins[t] * (1.f / 1024);
+}
+
+// Counts and revenue of the orders in a range of days, for each of at most 512 shops.
+KERNEL sales_by_shop(const int* __restrict__ day, const short* __restrict__ shop,
+                     const int* __restrict__ cents, unsigned* orders, unsigned long long* revenue,
+                     int first, int last, int shops, int n) {
+    __shared__ unsigned block_orders[512], block_revenue[512];
+    for (int s = threadIdx.x; s < shops; s += blockDim.x) block_orders[s] = block_revenue[s] = 0;
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        int d = day[i];
+        if (d < first || d > last) continue;
+        int s = shop[i];
+        atomicAdd(&block_orders[s], 1u);
+        atomicAdd(&block_revenue[s], (unsigned)cents[i]);
+    }
+    __syncthreads();
+    for (int s = threadIdx.x; s < shops; s += blockDim.x) {
+        if (block_orders[s] == 0) continue;
+        atomicAdd(&orders[s], block_orders[s]);
+        atomicAdd(&revenue[s], (unsigned long long)block_revenue[s]);
+    }
+}

@@ -442,3 +442,71 @@ KERNEL __launch_bounds__(256)
     *reinterpret_cast<float4*>(&y[row * n + col]) =
         make_float4(s * acc.x, s * acc.y, s * acc.z, s * acc.w);
 }
+
+// silu(x gate) * (x up), in tiles of 32x64. Blocks are 16x8, and a thread makes 4x4 outputs.
+KERNEL __launch_bounds__(128)
+    swiglu_projection(const float* __restrict__ x, const float* __restrict__ gate,
+                      const float* __restrict__ up, float* __restrict__ y, int n, int depth) {
+    __shared__ float xs[32][17];
+    __shared__ float4 gates[16][16], ups[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int top = blockIdx.y * 32, column = blockIdx.x * 64 + 4 * tx;
+    float g[4][4] = {}, u[4][4] = {};
+    for (int start = 0; start < depth; start += 16) {
+#pragma unroll
+        for (int r = 0; r < 32; r += 8) xs[ty + r][tx] = x[(top + ty + r) * depth + start + tx];
+#pragma unroll
+        for (int k = 0; k < 16; k += 8) {
+            int at = (start + ty + k) * n + column;
+            gates[ty + k][tx] = *reinterpret_cast<const float4*>(gate + at);
+            ups[ty + k][tx] = *reinterpret_cast<const float4*>(up + at);
+        }
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 16; ++k) {
+            float4 a = gates[k][tx], b = ups[k][tx];
+            float as[4] = {a.x, a.y, a.z, a.w}, bs[4] = {b.x, b.y, b.z, b.w};
+#pragma unroll
+            for (int i = 0; i < 4; ++i) {
+                float v = xs[4 * ty + i][k];
+#pragma unroll
+                for (int j = 0; j < 4; ++j) {
+                    g[i][j] += v * as[j];
+                    u[i][j] += v * bs[j];
+                }
+            }
+        }
+        __syncthreads();
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        float r[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) r[j] = __fdividef(g[i][j] * u[i][j], 1.f + __expf(-g[i][j]));
+        *reinterpret_cast<float4*>(y + (top + 4 * ty + i) * n + column) =
+            make_float4(r[0], r[1], r[2], r[3]);
+    }
+}
+
+// A blocked-ELL matrix of 16x16 blocks times a dense one. Blocks are 64x4.
+KERNEL block_sparse_product(const float* __restrict__ blocks, const int* __restrict__ block_columns,
+                            const float* __restrict__ dense, float* __restrict__ out, int per_row,
+                            int n) {
+    __shared__ float a[16][16], b[16][64];
+    int tx = threadIdx.x, ty = threadIdx.y, t = ty * 64 + tx, column = blockIdx.x * 64 + tx;
+    float sums[4] = {};
+    for (int e = blockIdx.y * per_row; e < (blockIdx.y + 1) * per_row; ++e) {
+        int first = block_columns[e] * 16;
+        a[t / 16][t % 16] = blocks[e * 256 + t];
+#pragma unroll
+        for (int k = 0; k < 16; k += 4) b[ty + k][tx] = dense[(first + ty + k) * n + column];
+        __syncthreads();
+#pragma unroll
+        for (int k = 0; k < 16; ++k) {
+#pragma unroll
+            for (int i = 0; i < 4; ++i) sums[i] += a[4 * ty + i][k] * b[k][tx];
+        }
+        __syncthreads();
+    }
+    for (int i = 0; i < 4; ++i) out[(blockIdx.y * 16 + 4 * ty + i) * n + column] = sums[i];
+}

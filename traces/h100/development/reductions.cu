@@ -349,3 +349,59 @@ KERNEL hamming_distances(const uint4* __restrict__ codes, const uint4* __restric
     for (int d = 4; d > 0; d >>= 1) sum += __shfl_down_sync(ALL, sum, d, 8);
     if (part == 0) distances[row] = sum;
 }
+
+// The soft Dice score of each mask, from its logits. A block takes each mask.
+KERNEL dice_scores(const half2* __restrict__ logits, const uchar2* __restrict__ truth,
+                   float* __restrict__ scores, int pairs) {
+    __shared__ float2 partial[32];
+    size_t base = (size_t)blockIdx.x * pairs;
+    float overlap = 0.f, area = 0.f;
+    for (int i = threadIdx.x; i < pairs; i += blockDim.x) {
+        float2 z = __half22float2(logits[base + i]);
+        uchar2 t = truth[base + i];
+        float p = __fdividef(1.f, 1.f + __expf(-z.x)), q = __fdividef(1.f, 1.f + __expf(-z.y));
+        overlap += p * t.x + q * t.y;
+        area += p + q + (t.x + t.y);
+    }
+    for (int delta = 16; delta > 0; delta /= 2) {
+        overlap += __shfl_down_sync(ALL, overlap, delta);
+        area += __shfl_down_sync(ALL, area, delta);
+    }
+    if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = make_float2(overlap, area);
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    for (int w = 1; w < blockDim.x / 32; ++w) {
+        overlap += partial[w].x;
+        area += partial[w].y;
+    }
+    scores[blockIdx.x] = (2.f * overlap + 1.f) / (area + 1.f);
+}
+
+// The least-squares slope of each column against time. Blocks are 32x16.
+KERNEL column_trends(const double* __restrict__ series, double* __restrict__ means,
+                     double* __restrict__ slopes, int steps, int n) {
+    __shared__ double sums[16][32], moments[16][32];
+    int tx = threadIdx.x, ty = threadIdx.y, column = blockIdx.x * 32 + tx;
+    double middle = 0.5 * (steps - 1), sum = 0, moment = 0;
+    if (column < n) {
+        for (int t = ty; t < steps; t += 16) {
+            double v = series[(size_t)t * n + column];
+            sum += v;
+            moment += (t - middle) * v;
+        }
+    }
+    sums[ty][tx] = sum;
+    moments[ty][tx] = moment;
+    __syncthreads();
+    for (int reach = 8; reach > 0; reach /= 2) {
+        if (ty < reach) {
+            sums[ty][tx] += sums[ty + reach][tx];
+            moments[ty][tx] += moments[ty + reach][tx];
+        }
+        __syncthreads();
+    }
+    if (ty == 0 && column < n) {
+        means[column] = sums[0][tx] / steps;
+        slopes[column] = 12 * moments[0][tx] / (steps * ((double)steps * steps - 1));
+    }
+}

@@ -415,3 +415,56 @@ KERNEL forward_fill(const float* prices, float* filled, int days, int assets) {
         filled[(size_t)day * assets + asset] = last;
     }
 }
+
+// The nesting depth after each character. A block walks one document, four characters a thread.
+KERNEL bracket_depths(const uchar4* __restrict__ text, short4* __restrict__ depths, int quads) {
+    __shared__ int warp_totals[32];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+    size_t document = (size_t)blockIdx.x * quads;
+    auto step = [](uint8_t c) { return (c == '{' || c == '[') - (c == '}' || c == ']'); };
+    int carry = 0;
+    for (int start = 0; start < quads; start += blockDim.x) {
+        int i = start + threadIdx.x;
+        uchar4 c = i < quads ? text[document + i] : make_uchar4(0, 0, 0, 0);
+        int d0 = step(c.x), d1 = d0 + step(c.y), d2 = d1 + step(c.z), d3 = d2 + step(c.w);
+        int running = d3;
+#pragma unroll
+        for (int delta = 1; delta < 32; delta *= 2) {
+            int before = __shfl_up_sync(ALL, running, delta);
+            if (lane >= delta) running += before;
+        }
+        if (lane == 31) warp_totals[warp] = running;
+        __syncthreads();
+        int total = lane < warps ? warp_totals[lane] : 0;
+        int base = carry + __reduce_add_sync(ALL, lane < warp ? total : 0) + running - d3;
+        carry += __reduce_add_sync(ALL, total);
+        if (i < quads) {
+            depths[document + i] = make_short4(base + d0, base + d1, base + d2, base + d3);
+        }
+        __syncthreads();
+    }
+}
+
+__device__ __forceinline__ float log_add(float a, float b) {
+    return fmaxf(a, b) + __logf(1.f + __expf(-fabsf(a - b)));
+}
+
+// A warp takes each row.
+KERNEL log_cumsum_exp(const float* __restrict__ x, float* __restrict__ y, int rows, int n) {
+    constexpr float kNothing = -1e30f;
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    if (row >= rows) return;
+    float carry = kNothing;
+    for (int start = 0; start < n; start += 32) {
+        int column = start + lane;
+        float v = column < n ? x[(size_t)row * n + column] : kNothing;
+#pragma unroll
+        for (int delta = 1; delta < 32; delta *= 2) {
+            float before = __shfl_up_sync(ALL, v, delta);
+            if (lane >= delta) v = log_add(v, before);
+        }
+        v = log_add(v, carry);
+        if (column < n) y[(size_t)row * n + column] = v;
+        carry = __shfl_sync(ALL, v, 31);
+    }
+}

@@ -215,3 +215,39 @@ KERNEL element_averages(const int4* __restrict__ tets, const double* __restrict_
         out[e] = 0.25 * volume[e] * (nodal[v.x] + nodal[v.y] + nodal[v.z] + nodal[v.w]);
     }
 }
+
+// Linear blend skinning: four bones a vertex, each a 3x4 matrix.
+KERNEL skin_vertices(const float* __restrict__ rest, const ushort4* __restrict__ joints,
+                     const float4* __restrict__ weights, const float4* __restrict__ bones,
+                     float* __restrict__ posed, int n) {
+    int v = blockIdx.x * blockDim.x + threadIdx.x;
+    if (v >= n) return;
+    float x = rest[3 * v], y = rest[3 * v + 1], z = rest[3 * v + 2];
+    ushort4 j = joints[v];
+    float4 w = weights[v];
+    int joint[4] = {j.x, j.y, j.z, j.w};
+    float weight[4] = {w.x, w.y, w.z, w.w}, sum[3] = {};
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+#pragma unroll
+        for (int r = 0; r < 3; ++r) {
+            float4 m = bones[3 * joint[k] + r];
+            sum[r] += weight[k] * (m.x * x + m.y * y + m.z * z + m.w);
+        }
+    }
+    for (int r = 0; r < 3; ++r) posed[3 * v + r] = sum[r];
+}
+
+// Each particle claims a slot in its cell's list of the latest to come.
+KERNEL build_cell_lists(const float4* __restrict__ positions, int* counts, int* members,
+                        float per_length, int side, int capacity, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    float4 p = positions[i];
+    int x = min(max((int)(p.x * per_length), 0), side - 1);
+    int y = min(max((int)(p.y * per_length), 0), side - 1);
+    int z = min(max((int)(p.z * per_length), 0), side - 1);
+    int cell = (z * side + y) * side + x;
+    int slot = atomicAdd(&counts[cell], 1);
+    members[cell * capacity + slot % capacity] = i;
+}

@@ -329,3 +329,64 @@ KERNEL restrict_full_weighting(const double* __restrict__ fine, double* __restri
                             0.0625 * (p[-pitch - 1] + p[-pitch + 1] + p[pitch - 1] + p[pitch + 1]);
     }
 }
+
+// Streams and collides a periodic D2Q9 lattice, stored as departures from the fluid at rest.
+KERNEL lattice_boltzmann_step(const float* __restrict__ now, float* __restrict__ next, int nx,
+                              int ny, float omega) {
+    const int cx[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
+    const int cy[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
+    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y;
+    if (x >= nx) return;
+    int columns[3] = {x == 0 ? nx - 1 : x - 1, x, x == nx - 1 ? 0 : x + 1};
+    int rows[3] = {y == 0 ? ny - 1 : y - 1, y, y == ny - 1 ? 0 : y + 1};
+    float f[9], excess = 0.f, ux = 0.f, uy = 0.f;
+#pragma unroll
+    for (int q = 0; q < 9; ++q) {
+        f[q] = now[(q * ny + rows[1 - cy[q]]) * nx + columns[1 - cx[q]]];
+        excess += f[q];
+        ux += cx[q] * f[q];
+        uy += cy[q] * f[q];
+    }
+    float density = 1.f + excess;
+    ux /= density;
+    uy /= density;
+    float kinetic = 1.5f * (ux * ux + uy * uy);
+#pragma unroll
+    for (int q = 0; q < 9; ++q) {
+        float weight = q == 0 ? 4.f / 9 : q < 5 ? 1.f / 9 : 1.f / 36;
+        float along = 3.f * (cx[q] * ux + cy[q] * uy);
+        float balanced = weight * (excess + density * (along + 0.5f * along * along - kinetic));
+        next[(q * ny + y) * nx + x] = f[q] + omega * (balanced - f[q]);
+    }
+}
+
+// Bilinear demosaicing of a 12-bit RGGB mosaic. Blocks are 16x8, and a thread makes 2x2 pixels.
+KERNEL demosaic_bayer(const uint16_t* __restrict__ mosaic, uchar4* __restrict__ rgba, int width,
+                      int height) {
+    __shared__ uint16_t tile[18][34];
+    int left = blockIdx.x * 32, top = blockIdx.y * 16;
+    for (int i = threadIdx.y * 16 + threadIdx.x; i < 18 * 34; i += 128) {
+        int x = abs(left + i % 34 - 1), y = abs(top + i / 34 - 1);
+        if (x >= width) x = 2 * width - 2 - x;
+        if (y >= height) y = 2 * height - 2 - y;
+        tile[i / 34][i % 34] = mosaic[y * width + x];
+    }
+    __syncthreads();
+    if (left + 2 * threadIdx.x >= width || top + 2 * threadIdx.y >= height) return;
+#pragma unroll
+    for (int dy = 0; dy < 2; ++dy) {
+#pragma unroll
+        for (int dx = 0; dx < 2; ++dx) {
+            int x = 2 * threadIdx.x + dx + 1, y = 2 * threadIdx.y + dy + 1;
+            int own = tile[y][x] >> 4;
+            int across = tile[y][x - 1] + tile[y][x + 1], down = tile[y - 1][x] + tile[y + 1][x];
+            int corners =
+                tile[y - 1][x - 1] + tile[y - 1][x + 1] + tile[y + 1][x - 1] + tile[y + 1][x + 1];
+            int in_row = dx == dy ? own : across >> 5;
+            int green = dx == dy ? (across + down) >> 6 : own;
+            int other = dx == dy ? corners >> 6 : down >> 5;
+            rgba[(top + y - 1) * width + left + x - 1] =
+                make_uchar4(dy ? other : in_row, green, dy ? in_row : other, 255);
+        }
+    }
+}
