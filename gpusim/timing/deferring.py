@@ -120,7 +120,7 @@ class _Finder:
         return _Stretch(self.joining, words_in_flight(self.registers, live), spaces)
 
     def within(self, region: list[int]) -> None:
-        """In a loop that lanes may leave apart, a branch before the first shuffle looks for that."""
+        """In a loop that lanes may leave apart, a branch precedes the first shuffle."""
         stretch = self._stretch_from(region[0])
         shuffle = next((pc for pc in region if self.code[pc].op == "shuffle"), None)
         for pc in region:
