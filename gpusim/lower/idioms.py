@@ -12,6 +12,7 @@ from gpusim.ir.nodes import Constant, Instr, Value
 from gpusim.ir.types import F32, FLOATS, INTEGERS
 from gpusim.lower.algebra import split_constant
 from gpusim.lower.graph import Graph, incoming_values, loops
+from gpusim.lower.subwords import free_steps, is_slow_conversion
 
 _TESTS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = frozenset({"and", "or", "xor"})
@@ -19,11 +20,23 @@ DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
 _SUMS = frozenset({"add", "sub"})
 _WIDE_SLOTS = {"mul": 3, "mad": 3, "min": 4, "max": 4, "abs": 4, "floor_div": 4, "floor_mod": 4}
 _UNISSUED = frozenset({"check", "move", "pack", "low_half", "high_half"})
-_HELPERS = {"exp2": 3, "rsqrt": 3, "leading_zeros": 1}
+# For a library's functions, the instructions beyond those of `exp`.
+_HELPERS = {
+    **{"exp2": 3, "rsqrt": 3, "leading_zeros": 1},
+    **dict.fromkeys(ops.LIBRARY_FUNCTIONS, 17),
+    **{"exp": 0, "cosh": 7, "tanh": 8, "atan": 10, "atan2": 31, "pow": 60},
+}
 _SIGNED_DIVISION = 7  # helpers
 _REPEATED_DIVISION = 7  # instructions, with the reciprocal at hand
 _UNROLLED_BODY = 34  # an assembler unrolls no loop of more instructions
 _SCALES = (0.125, 0.25, 0.5, 2, 4, 8)  # that a float32 multiplication applies for free
+
+
+def has_branch(instr: Instr) -> bool:
+    """A rounded division or root calls a routine for rare operands. Nothing moves past it."""
+    if instr.op not in ("div", "sqrt"):
+        return False
+    return not instr.native or instr.native.cost == Cost.DIVIDE_FLOAT
 
 
 def _absorbs(user: Instr, part: Instr) -> bool:
@@ -85,20 +98,10 @@ class Form(NamedTuple):
     helpers: int  # simple ones around them
 
 
-def _extends_a_load(convert: Instr) -> bool:
-    """A load of a narrow integer fills its register by itself."""
-    source = convert.args[0]
-    while step := defined_by(source, "move", "convert"):
-        source = step.args[0]
-    types = (source.dtype, *convert.signature)
-    is_loaded = defined_by(source, "load") and source.dtype.itemsize < 4
-    return bool(is_loaded) and all(t in INTEGERS and t.itemsize <= 4 for t in types)
-
-
 def _form(instr: Instr, has_reciprocal: bool) -> Form:
     cost, slots = ops.cost_of(instr.op, instr.signature), _wide_slots(instr)
-    if instr.op == "convert" and _extends_a_load(instr):
-        return Form(cost, 0, 0)
+    if is_slow_conversion(instr):
+        return Form(Cost.CONVERT, 1, 0)
     if instr.op in DIVISIONS:
         helpers = _SIGNED_DIVISION * (instr.args[0].dtype.kind == "i")
         if has_reciprocal:
@@ -136,13 +139,16 @@ def _repeated_divisions(graph: Graph) -> set[Instr]:
 def forms(graph: Graph, counted: set[Instr | Value]) -> dict[Instr, Form]:
     uses = Counter(arg for b in graph for i in b.instrs if i in counted for arg in i.args)
     uses.update(value for block in graph for value in (*block.args, block.condition) if value)
-    repeated, found = _repeated_divisions(graph), dict[Instr, Form]()
+    repeated, free, found = _repeated_divisions(graph), free_steps(graph), dict[Instr, Form]()
     for block in graph:
         simple: set[Instr] = set()  # those of this block that have absorbed nothing
         for instr in block.instrs:
             if instr.op not in ops.ARITHMETIC or instr not in counted or instr.native:
                 continue
             found[instr] = _form(instr, instr in repeated)
+            if instr in free:
+                found[instr] = found[instr]._replace(slots=0)
+                continue
             parts = (arg.source for arg in instr.args if uses[arg] == 1 and arg.source in simple)
             part = next((part for part in parts if part and _absorbs(instr, part)), None)
             if any(_is_conditional(instr, arg, simple) and uses[arg] == 1 for arg in instr.args):
@@ -179,8 +185,7 @@ def overlapping_loads(graph: Graph) -> set[Instr]:
         size = len({instr.native or instr for instr in issued})
         accesses = [instr for instr in issued if instr.op not in ops.ARITHMETIC]
         is_plain = all(i.op in ("load", "store") and i.detail.may_unroll for i in accesses)
-        costs = {ops.cost_of(i.op, i.signature) for i in issued if i.op in ops.ARITHMETIC}
-        is_short = size <= _UNROLLED_BODY and Cost.DIVIDE_FLOAT not in costs  # that has a branch
+        is_short = size <= _UNROLLED_BODY and not any(map(has_branch, issued))
         if is_short and is_plain and _counts_trips(header.condition, header.params, own):
             found.update(instr for instr in accesses if instr.op == "load" and not instr.is_atomic)
     return found

@@ -9,6 +9,7 @@ from itertools import product
 from gpusim.ir import ops
 from gpusim.ir.nodes import Instr, Value
 from gpusim.lower.graph import Graph
+from gpusim.lower.idioms import has_branch
 from gpusim.lower.pressure import Pressure, words_in_flight
 
 UNCHANGING = ("invariant", "constant")
@@ -28,7 +29,7 @@ def _stops_loads(instr: Instr, space: str, used: set[Value]) -> bool:
         return not used.isdisjoint(instr.results)
     if instr.op in ("load", "store"):
         return instr.is_atomic
-    return instr.op not in ops.ARITHMETIC and instr.op not in _PASSIVE
+    return has_branch(instr) or (instr.op not in ops.ARITHMETIC and instr.op not in _PASSIVE)
 
 
 def _regions(instrs: list[Instr], space: str, used: set[Value]) -> Iterator[list[Instr]]:

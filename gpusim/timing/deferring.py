@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpusim.ir.costs import Cost
 from gpusim.lower.issue_slots import IssueSlots, arms_of
 from gpusim.lower.pressure import words_in_flight
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
@@ -71,6 +72,8 @@ class _Stretch:
 def _is_ordered(each: Instruction) -> bool:
     if each.op == "atomic":
         return each.space != "shared" or each.detail.mode != "add"
+    if each.cost == Cost.DIVIDE_FLOAT:  # it has a branch
+        return True
     return each.op in _ORDERING or getattr(each.detail, "mode", "") == "volatile"
 
 

@@ -21,7 +21,7 @@ _PLAIN_ATOMICS = {"load": state.L2_LOAD, "store": state.STORE}
 _HOLDING_KINDS = {Cost.BARRIER: state.BARRIER, Cost.FENCE: state.FENCE}
 _INTEGER_COSTS = (Cost.INTEGER, Cost.MULTIPLY)
 _UNROLLING_TESTS = 3  # branches that choose among the copies of an unrolled loop
-_ONE = Operand("constant", 1)
+_ONE, _FLOAT_ONE = Operand("constant", 1), Operand("constant", 0x3F800000)
 
 
 class Price(NamedTuple):
@@ -127,8 +127,8 @@ class Pricer:
             interval += each.helpers
             latency += 2 * unit.condition_latency * _is_repeated_division(each)
         latency += each.helpers * self.machine.operations.integer.latency
-        if each.op == "sqrt":  # it lacks a division's second trip to the pipe
-            interval //= 2
+        if each.cost == Cost.DIVIDE_FLOAT and (each.op == "sqrt" or each.reads[0] == _FLOAT_ONE):
+            interval //= 2  # it lacks a division's second trip to the pipe
         if each.op == "async_commit":
             return Price(state.COMMIT, state.LOAD_STORE_PIPE, 1, 1, 0, 0)
         if cost.pipe in _SHARED_PIPES or each.cost in _HOLDING_KINDS:
