@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.errors import Frame, user_frame
-from gpusim.lower.issue_slots import issue_slots
+from gpusim.lower.issue_slots import issue_slots, rare_path
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
 
@@ -143,6 +143,8 @@ class Tally:
             start, slots = starts[pc], plan.slots[pc]
             if each.counted:
                 table[pc, :2] = slots * warps[starts[plan.payers[pc]]], slots * lanes[start]
+                if rare := rare_path(each, self.machine)[0]:
+                    table[pc, :2] += rare * figures["requests"][pc], rare * figures["cost"][pc]
                 for name, figure in _targets(each).items():
                     table[pc, _COLUMNS[name]] = (
                         warps[start] if figure == "warps" else figures[figure][pc]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpusim.engine import rows
+from gpusim.engine.rare import note_rare_results
 from gpusim.engine.state import ARITHMETIC, CHUNK_BYTES, engine_at
 from gpusim.ir import conversions, ops
 from gpusim.ir.ops import Signature
@@ -123,6 +124,7 @@ def atomic_update(builder: Any, variant: Any, old: Any, operand: Any) -> Any:
 
 SOURCES = (
     *("engine/arithmetic.py", "engine/rows.py", "engine/state.py"),
+    *("engine/rare.py", "engine/events.py"),
     *("ir/ops.py", "ir/meanings.py", "ir/directed.py", "ir/conversions.py", "ir/types.py"),
 )
 
@@ -135,6 +137,8 @@ def run_arithmetic(address: int) -> int:
     code = engine.code[pc]
     while True:
         _compute(code.variant, engine.chunks, engine.mask, engine.bases, code.reads, code.writes)
+        if code.has_rare_path:
+            note_rare_results(engine, code, pc)
         pc += 1
         code = engine.code[pc]
         if code.kind != ARITHMETIC or code.watchers:

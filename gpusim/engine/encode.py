@@ -16,6 +16,7 @@ from gpusim.engine.state import CHUNK, CHUNK_BYTES, IN_REGISTERS, IN_TABLES, Cod
 from gpusim.ir import ops
 from gpusim.ir.nodes import Dim3
 from gpusim.ir.types import FLOATS, U32
+from gpusim.lower.issue_slots import rare_path
 from gpusim.lower.program import IDENTITIES, RUN_ENDERS, Instruction, Operand, Program
 from gpusim.machines import Machine
 
@@ -142,7 +143,8 @@ class _Encoder:
         if each.op == "identity":
             return {"variant": variant_number("move", (U32, U32))}
         if each.op in ops.ARITHMETIC:
-            return {"variant": variant_number(each.op, each.types)}
+            has_rare_path = bool(rare_path(each, self.machine)[0])
+            return {"variant": variant_number(each.op, each.types), "has_rare_path": has_rare_path}
         fields = {"kind": _KINDS[each.op]}
         if fields["kind"] == state.SHUFFLE:
             fields["mode"] = SHUFFLE_MODES.get(each.detail, state.PERMUTE)

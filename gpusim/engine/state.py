@@ -55,6 +55,7 @@ class Code(Struct):
     writes: Annotated[NDArray[np.int32], MOST_WRITES]  # byte offsets of rows
     reads: Annotated[NDArray[np.int32], 3 * MOST_READS]  # each: base, offset, step between chunks
     write_count: Int32
+    has_rare_path: Int32  # if so, `requests` and `cost` count the warps and lanes that take it
     targets: Annotated[NDArray[np.int32], 2]
     loops: int  # the bits of polling loops
     warps_run: int  # at the start of a run: how many warps and lanes have executed it

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpusim.ir import ops
 from gpusim.ir.build import defined_by
 from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Constant, Instr, Value
-from gpusim.ir.types import F32, FLOATS, INTEGERS
+from gpusim.ir.types import F32, FLOATS, INTEGERS, DType
 from gpusim.lower.algebra import split_constant
 from gpusim.lower.graph import Graph, incoming_values, loops
 from gpusim.lower.subwords import free_steps, is_slow_conversion
@@ -17,6 +18,7 @@ from gpusim.lower.subwords import free_steps, is_slow_conversion
 _TESTS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = frozenset({"and", "or", "xor"})
 DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
+_BRANCHING = frozenset({"sin", "cos", "tan", "pow", "atan2", "log1p"})
 _SUMS = frozenset({"add", "sub"})
 _WIDE_SLOTS = {"mul": 3, "mad": 3, "min": 4, "max": 4, "abs": 4, "floor_div": 4, "floor_mod": 4}
 _UNISSUED = frozenset({"check", "move", "pack", "low_half", "high_half"})
@@ -32,11 +34,18 @@ _UNROLLED_BODY = 34  # an assembler unrolls no loop of more instructions
 _SCALES = (0.125, 0.25, 0.5, 2, 4, 8)  # that a float32 multiplication applies for free
 
 
+def is_branching(op: str, cost: Cost, types: Sequence[DType]) -> bool:
+    """Whether an operation's routine has a branch or a call in it. Nothing moves past that."""
+    if op in DIVISIONS:
+        return types[0].itemsize == 8
+    return cost == Cost.DIVIDE_FLOAT or (cost == Cost.LIBRARY and op in _BRANCHING)
+
+
 def has_branch(instr: Instr) -> bool:
-    """A rounded division or root calls a routine for rare operands. Nothing moves past it."""
-    if instr.op not in ("div", "sqrt"):
+    if instr.op not in ops.ARITHMETIC:
         return False
-    return not instr.native or instr.native.cost == Cost.DIVIDE_FLOAT
+    cost = instr.native.cost if instr.native else ops.cost_of(instr.op, instr.signature)
+    return is_branching(instr.op, cost, instr.signature)
 
 
 def _absorbs(user: Instr, part: Instr) -> bool:

@@ -19,6 +19,7 @@ from gpusim.machines import Machine
 _NEVER_PREDICATED = frozenset({Cost.BARRIER, Cost.SHUFFLE, Cost.VOTE, Cost.BRANCH})
 _SWAP_LOOP = 7  # instructions, if the first try succeeds
 _UNROLLING = 9  # instructions that choose among the copies of an unrolled loop
+_RARE_ROOT = 4  # times fewer instructions than a division's routine
 _AGGREGATION = 6  # instructions that elect one lane to do a warp's atomic
 
 
@@ -53,6 +54,15 @@ def is_swap_loop(each: Instruction, machine: Machine) -> bool:
     if each.op != "atomic" or each.space != "shared" or not machine.shared.swap_passes:
         return False
     return each.types[-1] in FLOATS and each.detail.mode in ATOMIC_UPDATES
+
+
+def rare_path(each: Instruction, machine: Machine) -> tuple[int, int]:
+    """The slots and cycles that an instruction adds for operands such as zero."""
+    is_issued = each.counted and each.slots
+    if not is_issued or each.cost != Cost.DIVIDE_FLOAT or each.op not in ("div", "sqrt"):
+        return 0, 0
+    cost, share = machine.operations.divide_float, _RARE_ROOT if each.op == "sqrt" else 1
+    return cost.rare_slots // share, cost.rare_latency // share
 
 
 def _own_slots(each: Instruction, machine: Machine) -> int:

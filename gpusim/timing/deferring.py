@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gpusim.ir.costs import Cost
+from gpusim.lower.idioms import is_branching
 from gpusim.lower.issue_slots import IssueSlots, arms_of
 from gpusim.lower.pressure import words_in_flight
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
@@ -72,7 +72,7 @@ class _Stretch:
 def _is_ordered(each: Instruction) -> bool:
     if each.op == "atomic":
         return each.space != "shared" or each.detail.mode != "add"
-    if each.cost == Cost.DIVIDE_FLOAT:  # it has a branch
+    if each.slots and is_branching(each.op, each.cost, each.types):
         return True
     return each.op in _ORDERING or getattr(each.detail, "mode", "") == "volatile"
 

@@ -129,8 +129,9 @@ def _busy_cycles(
     work = ops["issued"] * ops["interval"] * (ops["kind"] < state.BANKED)
     by_pipe = np.bincount(ops["pipe"], work, chip.calendars)
     slices = np.maximum(memory.slices.rows["busy"], memory.slice_data.rows["busy"])
+    slots = ops["issued"] * ops["slots"] + ops["rare_issued"] * ops["rare_slots"]
     busy = {
-        "instruction issue": (ops["issued"] * ops["slots"]).sum() / schedulers,
+        "instruction issue": slots.sum() / schedulers,
         **{f"{name} pipe": by_pipe[pipe] / schedulers for name, pipe in tables.pipes.items()},
         LOAD_STORE_PIPE: (by_pipe[state.LOAD_STORE_PIPE] + chip.load_store_cycles) / units,
         "barrier unit": by_pipe[state.BARRIER_PIPE] / units,

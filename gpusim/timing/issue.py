@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpusim.engine import events
 from gpusim.native.jit import compiled, inlined, lowest_bit
 from gpusim.timing.accesses import banked_access, global_access, room_in_queue
 from gpusim.timing.answers import pass_fence
@@ -136,6 +137,15 @@ def _take_detour(chip: Chip, branch: Op, time: int) -> int:
     return resume
 
 
+@compiled
+def _take_rare_path(chip: Chip, op: Op, warp: Warp, cycle: int, time: int) -> int:
+    last = book(chip, ISSUE_SLOTS + warp.calendars, cycle, op.rare_slots)
+    resume = max(time, last - op.rare_slots) + op.rare_latency
+    op.rare_issued += 1
+    op.held += resume - time
+    return resume
+
+
 @inlined
 def _part(chip: Chip, branch: Op, warp: Warp, time: int) -> int:
     """The lanes that stay behind take an issue slot to wait for the rest, and a change of paths."""
@@ -202,10 +212,10 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         time = ready if unit.promises <= MOST_PROMISES else end
         if time >= end:
             break
+        if (op.kind >= BANKED or op.rare_slots) and is_empty(queue):
+            state = _STARVED
+            break
         if op.kind >= BANKED:
-            if is_empty(queue):
-                state = _STARVED
-                break
             room = room_in_queue(chip)
             if room >= end:
                 place.throttled |= 1 << member
@@ -220,6 +230,8 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if op.kind == ARITHMETIC:
             book(chip, op.pipe + warp.calendars, time, op.interval)
             ready, time = time + op.latency + crowding, time + op.gap
+            if op.rare_slots and events.access_cost(pop(chip.inbox, queue)):
+                ready = time = _take_rare_path(chip, op, warp, cycle, max(ready, time))
         elif op.kind < LOAD:
             ready, time = _enqueue(chip, op, place, queue, time)
         entry = ready << chip.op_bits | number

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpusim.ir.costs import Cost
 from gpusim.ir.types import FLOATS
 from gpusim.lower.idioms import DIVISIONS
-from gpusim.lower.issue_slots import is_aggregated, is_swap_loop, issue_slots, may_exit
+from gpusim.lower.issue_slots import is_aggregated, is_swap_loop, issue_slots, may_exit, rare_path
 from gpusim.lower.program import RUN_ENDERS, Instruction, Operand, Program
 from gpusim.machines import Machine
 from gpusim.timing import state
@@ -38,6 +38,8 @@ class Price(NamedTuple):
     detour: int = 0
     idle_accesses: int = 0
     parting: int = 0
+    rare_slots: int = 0
+    rare_latency: int = 0
 
 
 _FREE = Price(state.ARITHMETIC, state.ISSUE_SLOTS, 0, 0, 0, 0)
@@ -101,7 +103,10 @@ class Pricer:
             if pc in self.plan.unrolling:
                 gap += _UNROLLING_TESTS * self._turn()
             slots = self.paid[pc] + unit.wide_product_slots * _wide_products(code[pc])
-            prices[pc] = price._replace(slots=slots, gap=gap)
+            rare_slots, rare_latency = rare_path(code[pc], self.machine)
+            prices[pc] = price._replace(
+                slots=slots, gap=gap, rare_slots=rare_slots, rare_latency=rare_latency
+            )
         return prices
 
     def _cost(self, each: Instruction) -> Cost:

@@ -64,12 +64,15 @@ class Op(Struct):
     detour: Int32  # cycles lost if the warp's next op is not the next in the program
     idle_accesses: Int32  # and accesses then issued with no lane, as predicates skipped them
     parting: Int32  # cycles lost if a branch sends its lanes both ways
+    rare_slots: Int32  # this and the next are added if its event says so
+    rare_latency: Int32
     trips: Int32  # of an unrolled loop, of which only the last has this branch; or 0
     joins: Int32  # whether its result is ready only with the last one in that register
     follows_store: Int32  # whether it is a store that goes out on the heels of another
     local: Int32  # whether the ops after it come to a barrier before any global access
     position: Int32  # the machine instructions up to and with it
     issued: int
+    rare_issued: int
     awaited: int  # warp-cycles for which others waited for its result
     throttled: int  # for which it waited for its pipe
     unselected: int  # for which it was ready, and other warps issued
