@@ -14,7 +14,9 @@ _HALVES = ("low_half", "high_half")
 
 
 def _is_view(instr: Instr) -> bool:
-    return instr.op == "move" or (instr.op == "convert" and instr.signature in ((U8, I32), (U16, I32)))
+    return instr.op == "move" or (
+        instr.op == "convert" and instr.signature in ((U8, I32), (U16, I32))
+    )
 
 
 def _is_step(instr: Instr) -> bool:
@@ -46,7 +48,9 @@ def _picks_its_operand(user: Instr | None) -> bool:
     if user is None:
         return False
     is_from_narrow = user.op == "convert" and user.args[0].dtype.itemsize < 4
-    return user.op in ("pack", "store") or is_from_narrow or _is_step(user) or is_slow_conversion(user)
+    return (
+        user.op in ("pack", "store") or is_from_narrow or _is_step(user) or is_slow_conversion(user)
+    )
 
 
 def free_steps(graph: Graph) -> set[Instr]:

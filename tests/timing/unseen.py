@@ -9,96 +9,92 @@ from tests.timing.rewritten import global_id
 
 
 @gs.kernel
-def complete_spectrum(half, full, size):
-    """Expands each half spectrum of a real signal to all its bins by conjugate symmetry."""
-    k = global_id()
-    if k < size:
-        row = gs.block_idx.y
-        mirrored = k > size // 2
-        source = size - k if mirrored else k
-        re, im = half.load(2 * (row * (size // 2 + 1) + source), 2)
-        full.store(2 * (row * size + k), (re, -im if mirrored else im))
+def lagged_design_matrix(series, design, rows, variables: gs.Const, lags: gs.Const):
+    """Builds a vector autoregression's regressors: a one, then every variable at each lag."""
+    i = global_id()
+    columns = 1 + variables * lags
+    if i < rows * columns:
+        row = i // columns
+        column = i % columns
+        if column == 0:
+            design[i] = 1.0
+        else:
+            lag = (column - 1) // variables
+            variable = (column - 1) % variables
+            design[i] = series[(row + lags - 1 - lag) * variables + variable]
 
 
 @gs.kernel
-def compensate_motion(reference, vectors, predicted, width, height):
-    """Predicts each 16x16 macroblock from a reference frame, at a half-pixel motion vector."""
-    vx, vy = vectors.load(2 * (gs.block_idx.y * gs.grid_dim.x + gs.block_idx.x), 2)
-    x = global_id()
-    top = gs.block_idx.y * 16 + gs.thread_idx.y * 4
-    left = min(max(x + (vx >> 1) - 16, 0), width - 2)
-    right = left + (vx & 1)
-    for y in gs.unroll(4):
-        upper = min(max(top + y + (vy >> 1) - 16, 0), height - 2) * width
-        lower = upper + (vy & 1) * width
-        total = np.int32(2)
-        for at in (upper + left, upper + right, lower + left, lower + right):
-            total += reference[at].astype(np.int32)
-        predicted[(top + y) * width + x] = (total >> 2).astype(np.uint8)
+def kaplan_meier_curves(deaths, censored, survival, times, enrolled):
+    """Each cohort's survival curve, a warp to a cohort: a sum of exits, then a running product."""
+    cohort = global_id() // 32
+    lane = gs.lane_id()
+    remaining = np.int32(enrolled)
+    carried = np.float32(1)
+    for first in range(0, times, 32):
+        t = first + lane
+        died = np.int32(0)
+        exits = np.int32(0)
+        if t < times:
+            died = deaths[cohort * times + t]
+            exits = died + censored[cohort * times + t]
+        gone = exits
+        for step in (1, 2, 4, 8, 16):
+            before = gs.shuffle_up(gone, step)
+            if lane >= step:
+                gone += before
+        at_risk = remaining - gone + exits
+        share = 1.0 - died / max(at_risk, 1)
+        for step in (1, 2, 4, 8, 16):
+            earlier = gs.shuffle_up(share, step)
+            if lane >= step:
+                share *= earlier
+        if t < times:
+            survival[cohort * times + t] = carried * share
+        carried *= gs.shuffle(share, 31)
+        remaining -= gs.shuffle(gone, 31)
 
 
 @gs.kernel
-def fold_pulsar(series, profiles, hits, length, first_frequency, frequency_step):
-    """Folds a time series into 64 phase bins at one trial spin frequency for each row of blocks."""
-    power = gs.shared(64, np.float32)
-    counts = gs.shared(64, np.int32)
-    t = gs.thread_idx.x
-    trial = gs.block_idx.y
-    if t < 64:
-        power[t] = 0.0
-        counts[t] = 0
+def site_frequency_spectrum(haplotypes, spectrum, sites, words: gs.Const):
+    """Counts sites by their number of minor alleles, from haplotypes packed 16 to a word."""
+    bins = 8 * words + 1
+    local = gs.shared(bins, np.int32)
+    for k in range(gs.thread_idx.x, bins, gs.block_dim.x):
+        local[k] = 0
     gs.barrier()
-    frequency = np.float64(first_frequency) + np.float64(frequency_step) * np.float64(trial)
-    for i in range(global_id(), length, gs.grid_dim.x * gs.block_dim.x):
-        phase = (np.float64(i) * frequency * 64.0).astype(np.int32) & 63
-        gs.atomic_add(power, phase, series[i])
-        gs.atomic_add(counts, phase, 1)
+    for site in range(global_id(), sites, gs.grid_dim.x * gs.block_dim.x):
+        derived = np.int32(0)
+        for w in range(words):
+            derived += np.int32(haplotypes[site * words + w].bit_count())
+        gs.atomic_add(local, min(derived, 16 * words - derived), 1)
     gs.barrier()
-    if t < 64:
-        gs.atomic_add(profiles, trial * 64 + t, power[t])
-        gs.atomic_add(hits, trial * 64 + t, counts[t])
+    for k in range(gs.thread_idx.x, bins, gs.block_dim.x):
+        if local[k] > 0:
+            gs.atomic_add(spectrum, k, local[k])
 
 
 @gs.kernel
-def log_mel_energies(spectra, filters, energies, bins, bands):
-    """Multiplies power spectra by a filter bank in tiles of 32 frames by 16 bands; takes logs."""
-    power = gs.shared((32, 17), np.float32)
-    weights = gs.shared((16, 16), np.float32)
-    tx, ty = gs.thread_idx.x, gs.thread_idx.y
-    band = global_id()
-    frame = gs.block_idx.y * 32 + ty
-    sums = [np.float32(0)] * 4
-    for start in range(0, bins, 16):
-        for r in range(4):
-            re, im = spectra.load(2 * ((frame + 8 * r) * bins + start + tx), 2)
-            power[ty + 8 * r, tx] = gs.fma(re, re, im * im)
-        for r in range(2):
-            weights[ty + 8 * r, tx] = filters[(start + ty + 8 * r) * bands + band]
-        gs.barrier()
-        for k in range(16):
-            weight = weights[k, tx]
-            for r in range(4):
-                sums[r] = gs.fma(power[ty + 8 * r, k], weight, sums[r])
-        gs.barrier()
-    for r in range(4):
-        energies[(frame + 8 * r) * bands + band] = math.log(max(sums[r], 1e-10))
-
-
-@gs.kernel
-def parallax_occlusion(relief, albedo, shaded, width, height, layer):
-    """Steps each view ray down into a 512x512 relief map and fetches the colour where it lands."""
-    x = global_id()
-    y = gs.block_idx.y * gs.block_dim.y + gs.thread_idx.y
-    if x >= width or y >= height:
-        return
-    u, v = np.float32(x), np.float32(y)
-    du = 3.0 * u / np.float32(width) - 1.5
-    dv = 3.0 * v / np.float32(height) - 1.5
-    depth = np.float32(0)
-    texel = (y & 511) * 512 + (x & 511)
-    while depth < np.float32(relief[texel]):
-        u += du
-        v += dv
-        depth += layer
-        texel = (v.astype(np.int32) & 511) * 512 + (u.astype(np.int32) & 511)
-    shaded[y * width + x] = albedo[texel] * (1.0 - depth * (1.0 / 512.0))
+def fisher_exact_tails(tables, log_factorial, p_values, count):
+    """One-sided Fisher's exact tests: sums hypergeometric terms until they no longer matter."""
+    i = global_id()
+    if i < count:
+        a = tables[4 * i]
+        b = tables[4 * i + 1]
+        c = tables[4 * i + 2]
+        d = tables[4 * i + 3]
+        log_term = -log_factorial[a + b + c + d]
+        for margin in (a + b, c + d, a + c, b + d):
+            log_term += log_factorial[margin]
+        for cell in (a, b, c, d):
+            log_term -= log_factorial[cell]
+        term = np.float64(1)
+        total = np.float64(1)
+        while b > 0 and c > 0 and term > 1e-10 * total:
+            a += 1
+            d += 1
+            term *= np.float64(b * c) / np.float64(a * d)
+            total += term
+            b -= 1
+            c -= 1
+        p_values[i] = total * math.exp(log_term)

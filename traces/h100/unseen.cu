@@ -7,477 +7,485 @@ constexpr unsigned kAllLanes = 0xffffffffu;
 
 // Copies
 
-// Draws 32x32 sprites from an atlas into the cells of a tile map, skipping the key colour.
-extern "C" __global__ void blit_keyed_sprites(const uint32_t* atlas, const uint16_t* tile_map,
-                                              uint32_t* frame, int frame_width, uint32_t key) {
-    const uint32_t* sprite = atlas + tile_map[blockIdx.y * gridDim.x + blockIdx.x] * 1024;
-    int x = blockIdx.x * 32 + threadIdx.x;
-    for (int row = threadIdx.y; row < 32; row += blockDim.y) {
-        uint32_t texel = sprite[row * 32 + threadIdx.x];
-        if (texel != key) frame[(blockIdx.y * 32 + row) * frame_width + x] = texel;
+// Moves the band of a column-major matrix into LAPACK's band storage, with kl spare rows on top.
+extern "C" __global__ void dense_to_band(const double *a, double *ab, int n, int kl, int ku) {
+    int r = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    int ldab = 2 * kl + ku + 1;
+    if (r >= ldab || j >= n) return;
+    int i = j + r - kl - ku;
+    if (r >= kl && i >= 0 && i < n) {
+        ab[(size_t)j * ldab + r] = a[(size_t)j * n + i];
+    } else {
+        ab[(size_t)j * ldab + r] = 0.0;
     }
 }
 
-// Packs the six boundary faces of each cubic patch into a buffer for the ghost exchange.
-extern "C" __global__ void pack_patch_faces(const double* __restrict__ patches,
-                                            double* __restrict__ buffer, int side) {
-    size_t area = (size_t)side * side;
-    const double* patch = patches + blockIdx.x * area * side;
-    double* out = buffer + ((size_t)blockIdx.x * 6 + blockIdx.y) * area;
-    int axis = blockIdx.y >> 1;
-    int layer = (blockIdx.y & 1) ? side - 1 : 0;
-    for (int i = threadIdx.x; i < side * side; i += blockDim.x) {
-        int u = i % side, v = i / side;
-        int x = axis == 0 ? layer : u;
-        int y = axis == 0 ? u : (axis == 1 ? layer : v);
-        int z = axis == 2 ? layer : v;
-        out[i] = patch[z * area + y * side + x];
+// Turns minus-strand reads (bases 0 to 3) and their qualities to the other strand, in place.
+extern "C" __global__ void flip_minus_strand_reads(unsigned char *bases, unsigned char *quals,
+                                                   const int *is_minus, int read_length) {
+    long read = blockIdx.x;
+    if (!is_minus[read]) return;
+    unsigned char *b = bases + read * read_length;
+    unsigned char *q = quals + read * read_length;
+    for (int i = threadIdx.x; i < (read_length + 1) / 2; i += blockDim.x) {
+        int j = read_length - 1 - i;
+        unsigned char left = b[i], right = b[j];
+        b[i] = 3 - right;
+        b[j] = 3 - left;
+        unsigned char tmp = q[i];
+        q[i] = q[j];
+        q[j] = tmp;
     }
 }
 
 // Gathers and scatters
 
-// Beamforms an ultrasound image from the echoes of one plane wave, with Hann apodization.
-extern "C" __global__ void delay_and_sum(const int16_t* __restrict__ echoes,
-                                         float* __restrict__ image, int width, int depth,
-                                         int channels, int samples, float pitch, float spacing) {
-    int iz = blockIdx.x * blockDim.x + threadIdx.x;
-    int ix = blockIdx.y * blockDim.y + threadIdx.y;
-    if (ix >= width || iz >= depth) return;
-    float x = (ix - 0.5f * width) * spacing;
-    float z = 32.0f + iz * spacing;
-    float turn = 6.2831853f / channels;
-    float sum = 0.0f;
-#pragma unroll 4
-    for (int c = 0; c < channels; ++c) {
-        float dx = x - (c - 0.5f * channels) * pitch;
-        float delay = fminf(z + sqrtf(dx * dx + z * z), samples - 2.0f);
-        int at = (int)delay;
-        float early = echoes[c * samples + at], late = echoes[c * samples + at + 1];
-        float weight = 0.5f - 0.5f * __cosf(turn * (c + 0.5f));
-        sum += weight * (early + (delay - at) * (late - early));
-    }
-    image[ix * depth + iz] = sum;
+static __device__ unsigned bootstrap_xorshift(unsigned &state) {
+    state ^= state << 13;
+    state ^= state >> 17;
+    state ^= state << 5;
+    return state;
 }
 
-// Spreads each visibility over 4x4 cells of the uv grid; positions are in eighths of a cell.
-extern "C" __global__ void grid_visibilities(const int2* __restrict__ positions,
-                                             const float2* __restrict__ values,
-                                             const float* __restrict__ taper, float2* grid,
-                                             int count, int side) {
-    int du = threadIdx.x & 3, dv = (threadIdx.x >> 2) & 3;
-    int groups = gridDim.x * blockDim.x / 16;
-    for (int i = (blockIdx.x * blockDim.x + threadIdx.x) / 16; i < count; i += groups) {
-        int2 p = positions[i];
-        float2 value = values[i];
-        float weight = taper[(p.x & 7) * 4 + du] * taper[(p.y & 7) * 4 + dv];
-        float2* cell = grid + (size_t)((p.y >> 3) + dv) * side + (p.x >> 3) + du;
-        atomicAdd(&cell->x, weight * value.x);
-        atomicAdd(&cell->y, weight * value.y);
+// Each thread resamples the (x, y) pairs with replacement and fits the regression slope.
+extern "C" __global__ void bootstrap_slopes(const float *__restrict__ x,
+                                            const float *__restrict__ y, float *slopes, int n,
+                                            int draws, int replicates) {
+    int b = blockIdx.x * blockDim.x + threadIdx.x;
+    if (b >= replicates) return;
+    unsigned state = 2654435761u * (b + 1);
+    float sx = 0, sy = 0, sxx = 0, sxy = 0;
+    for (int k = 0; k < draws; k++) {
+        int i = bootstrap_xorshift(state) % n;
+        sx += x[i];
+        sy += y[i];
+        sxx += x[i] * x[i];
+        sxy += x[i] * y[i];
+    }
+    slopes[b] = (draws * sxy - sx * sy) / (draws * sxx - sx * sx);
+}
+
+// Applies an LU panel's row interchanges in order to row-major matrices, a thread to a column.
+extern "C" __global__ void apply_row_pivots(double *matrices, const int *pivots, int rows,
+                                            int cols, int panel) {
+    int col = blockIdx.x * blockDim.x + threadIdx.x;
+    if (col >= cols) return;
+    double *a = matrices + (size_t)blockIdx.y * rows * cols;
+    const int *ipiv = pivots + blockIdx.y * panel;
+    for (int k = 0; k < panel; k++) {
+        int p = ipiv[k];
+        if (p != k) {
+            double tmp = a[k * cols + col];
+            a[k * cols + col] = a[p * cols + col];
+            a[p * cols + col] = tmp;
+        }
+    }
+}
+
+// Multifrontal extend-add: adds the lower half of each child's update into its parent's front.
+extern "C" __global__ void extend_add_fronts(const double *updates, const int *jitter,
+                                             double *fronts, int m, int front_size) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    long child = blockIdx.z;
+    if (i < m && j <= i) {
+        int spread = front_size / m;
+        int row = i * spread + jitter[child * m + i];
+        int col = j * spread + jitter[child * m + j];
+        double *front = fronts + (child / 2) * front_size * front_size;
+        atomicAdd(&front[col * front_size + row], updates[(child * m + j) * m + i]);
     }
 }
 
 // Stencils and convolutions
 
-static __device__ float3 shallow_water_flux(float h, float along, float across) {
-    float speed = along / h;
-    return make_float3(along, along * speed + 4.905f * h * h, across * speed);
+// One explicit time step of Heston's equation on a grid of spot prices by variances.
+extern "C" __global__ void heston_explicit_step(const double *u, double *next, int ns, int nv,
+                                                double dv, double dt, double rate) {
+    const double kappa = 1.5, theta = 0.04, sigma = 0.3, rho = -0.7;
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    if (i >= ns || j >= nv) return;
+    int c = j * ns + i;
+    if (i == 0 || j == 0 || i == ns - 1 || j == nv - 1) {
+        next[c] = u[c];
+        return;
+    }
+    double v = j * dv;
+    double us = (u[c + 1] - u[c - 1]) / 2;
+    double uss = u[c + 1] - 2 * u[c] + u[c - 1];
+    double uv = (u[c + ns] - u[c - ns]) / (2 * dv);
+    double uvv = (u[c + ns] - 2 * u[c] + u[c - ns]) / (dv * dv);
+    double usv = (u[c + ns + 1] - u[c + ns - 1] - u[c - ns + 1] + u[c - ns - 1]) / (4 * dv);
+    next[c] = u[c] + dt * (0.5 * v * i * i * uss + rho * sigma * v * i * usv +
+                           0.5 * sigma * sigma * v * uvv + rate * i * us +
+                           kappa * (theta - v) * uv - rate * u[c]);
 }
 
-// One Lax-Friedrichs step of the shallow water equations over a flat bed.
-extern "C" __global__ void shallow_water_step(const float* level, const float* hu, const float* hv,
-                                              float* new_level, float* new_hu, float* new_hv,
-                                              int nx, int ny, float depth, float half_ratio) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x;
-    int y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x < 1 || y < 1 || x >= nx - 1 || y >= ny - 1) return;
-    int c = y * nx + x, w = c - 1, e = c + 1, s = c - nx, n = c + nx;
-    float3 fw = shallow_water_flux(depth + level[w], hu[w], hv[w]);
-    float3 fe = shallow_water_flux(depth + level[e], hu[e], hv[e]);
-    float3 gs = shallow_water_flux(depth + level[s], hv[s], hu[s]);
-    float3 gn = shallow_water_flux(depth + level[n], hv[n], hu[n]);
-    float mean_level = 0.25f * (level[w] + level[e] + level[s] + level[n]);
-    float mean_hu = 0.25f * (hu[w] + hu[e] + hu[s] + hu[n]);
-    float mean_hv = 0.25f * (hv[w] + hv[e] + hv[s] + hv[n]);
-    new_level[c] = mean_level - half_ratio * (fe.x - fw.x + gn.x - gs.x);
-    new_hu[c] = mean_hu - half_ratio * (fe.y - fw.y + gn.z - gs.z);
-    new_hv[c] = mean_hv - half_ratio * (fe.z - fw.z + gn.y - gs.y);
+// Slides a position weight matrix of up to 32 columns along both strands; keeps the better score.
+extern "C" __global__ void score_motif_windows(const unsigned char *__restrict__ genome,
+                                               const float *__restrict__ weights,
+                                               float *__restrict__ scores, size_t length,
+                                               int width) {
+    __shared__ float pwm[32][4];
+    for (int k = threadIdx.x; k < width * 4; k += blockDim.x) pwm[k / 4][k % 4] = weights[k];
+    __syncthreads();
+    size_t pos = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (pos + width > length) return;
+    float plus = 0.0f, minus = 0.0f;
+    for (int k = 0; k < width; k++) {
+        int base = genome[pos + k];
+        plus += pwm[k][base];
+        minus += pwm[width - 1 - k][3 - base];
+    }
+    scores[pos] = fmaxf(plus, minus);
 }
 
-// One level of the CDF 9/7 wavelet transform, by lifting, along rows of 1024 samples.
-extern "C" __global__ void wavelet_lift_rows(const float2* __restrict__ rows,
-                                             float* __restrict__ bands) {
-    __shared__ float even[512], odd[512];
-    const float predict[2] = {-1.586134342f, 0.882911076f};
-    const float update[2] = {-0.052980118f, 0.443506852f};
-    int t = threadIdx.x;
-    size_t row = blockIdx.x;
-    float2 pair = rows[row * 512 + t];
-    even[t] = pair.x;
-#pragma unroll
-    for (int step = 0; step < 2; ++step) {
+// Rolls an American put back through a binomial lattice of up to 255 steps, a block to an option.
+extern "C" __global__ void american_put_lattice(const float *moneyness, float *prices, int steps,
+                                                float vol, float rate, float years) {
+    __shared__ float value[256];
+    int node = threadIdx.x;
+    float strike = 100.0f + 2.0f * moneyness[blockIdx.x];
+    float dt = years / steps;
+    float up = expf(vol * sqrtf(dt));
+    float discount = expf(-rate * dt);
+    float p = (1.0f / discount - 1.0f / up) / (up - 1.0f / up);
+    float spot = 100.0f * powf(up, 2 * node - steps);
+    if (node <= steps) value[node] = fmaxf(strike - spot, 0.0f);
+    __syncthreads();
+    for (int t = steps - 1; t >= 0; t--) {
+        float hold = 0.0f;
+        if (node <= t) hold = discount * (p * value[node + 1] + (1.0f - p) * value[node]);
         __syncthreads();
-        pair.y += predict[step] * (pair.x + even[min(t + 1, 511)]);
-        odd[t] = pair.y;
+        spot *= up;
+        if (node <= t) value[node] = fmaxf(hold, strike - spot);
         __syncthreads();
-        pair.x += update[step] * (pair.y + odd[max(t - 1, 0)]);
-        even[t] = pair.x;
     }
-    bands[row * 1024 + t] = pair.x * 1.149604398f;
-    bands[row * 1024 + 512 + t] = pair.y * 0.869864452f;
-}
-
-// The eight-tap front end of a polyphase filter bank, over complex 8-bit samples.
-extern "C" __global__ void polyphase_front_end(const char2* __restrict__ samples,
-                                               const float* __restrict__ prototype,
-                                               __half2* __restrict__ out, int branches,
-                                               int spectra_per_block) {
-    int branch = blockIdx.x * blockDim.x + threadIdx.x;
-    if (branch >= branches) return;
-    size_t first = (size_t)blockIdx.y * spectra_per_block * branches + branch;
-    float taps[8];
-    float2 window[8];
-#pragma unroll
-    for (int k = 0; k < 8; ++k) taps[k] = prototype[k * branches + branch];
-#pragma unroll
-    for (int k = 0; k < 7; ++k) {
-        char2 s = samples[first + (size_t)k * branches];
-        window[k + 1] = make_float2(s.x, s.y);
-    }
-    for (int n = 0; n < spectra_per_block; ++n) {
-#pragma unroll
-        for (int k = 0; k < 7; ++k) window[k] = window[k + 1];
-        char2 s = samples[first + (size_t)(n + 7) * branches];
-        window[7] = make_float2(s.x, s.y);
-        float re = 0.0f, im = 0.0f;
-#pragma unroll
-        for (int k = 0; k < 8; ++k) {
-            re += taps[k] * window[k].x;
-            im += taps[k] * window[k].y;
-        }
-        out[first + (size_t)n * branches] = __floats2half2_rn(re, im);
-    }
+    if (node == 0) prices[blockIdx.x] = value[0];
 }
 
 // Scans
 
-// Unwraps the phase of each trace by counting the whole turns before every sample; 256 threads.
-extern "C" __global__ void unwrap_phase(const float* wrapped, float* unwrapped, int length) {
-    __shared__ int warp_turns[8];
-    int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-    const float* trace = wrapped + (size_t)blockIdx.x * length;
-    int carried = 0;
-    for (int start = 0; start < length; start += 256) {
-        int i = start + threadIdx.x;
-        float phase = 0.0f, jump = 0.0f;
-        if (i < length) {
-            phase = trace[i];
-            if (i > 0) jump = phase - trace[i - 1];
+// Sweeps a market order through each book, a warp to a book: the fill at every level, and its cost.
+extern "C" __global__ void sweep_order_books(const int *__restrict__ sizes,
+                                             const long long *__restrict__ wanted, int *fills,
+                                             long long *costs, int books, int levels) {
+    int book = blockIdx.x * blockDim.y + threadIdx.y;
+    int lane = threadIdx.x;
+    if (book >= books) return;
+    long long left = wanted[book], cost = 0;
+    for (int first = 0; first < levels; first += 32) {
+        int level = first + lane;
+        int size = level < levels ? sizes[book * levels + level] : 0;
+        long long depth = size;
+        for (int d = 1; d < 32; d *= 2) {
+            long long other = __shfl_up_sync(kAllLanes, depth, d);
+            if (lane >= d) depth += other;
         }
-        unsigned down = __ballot_sync(kAllLanes, jump > 3.14159265f);
-        unsigned up = __ballot_sync(kAllLanes, jump < -3.14159265f);
-        unsigned so_far = kAllLanes >> (31 - lane);
-        int turns = __popc(up & so_far) - __popc(down & so_far);
-        if (lane == 31) warp_turns[warp] = turns;
-        __syncthreads();
-        turns += carried;
-        for (int w = 0; w < 8; ++w) {
-            if (w < warp) turns += warp_turns[w];
-            carried += warp_turns[w];
-        }
-        if (i < length) unwrapped[(size_t)blockIdx.x * length + i] = phase + 6.2831853f * turns;
-        __syncthreads();
+        long long fill = max(0LL, min((long long)size, left - (depth - size)));
+        if (level < levels) fills[book * levels + level] = (int)fill;
+        cost += fill * (10000 + level);
+        left -= __shfl_sync(kAllLanes, depth, 31);
     }
+    for (int d = 16; d > 0; d /= 2) cost += __shfl_down_sync(kAllLanes, cost, d);
+    if (lane == 0) costs[book] = cost;
 }
 
-static __device__ float4 quaternion_product(float4 a, float4 b) {
-    return make_float4(a.w * b.x + a.x * b.w + a.y * b.z - a.z * b.y,
-                       a.w * b.y - a.x * b.z + a.y * b.w + a.z * b.x,
-                       a.w * b.z + a.x * b.y - a.y * b.x + a.z * b.w,
-                       a.w * b.w - a.x * b.x - a.y * b.y - a.z * b.z);
-}
-
-// Composes the local rotations along hair strands of 16 segments into world orientations.
-extern "C" __global__ void orient_hair_strands(const float4* __restrict__ local,
-                                               float4* __restrict__ world, unsigned segments) {
-    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-    float4 q = i < segments ? local[i] : make_float4(0.0f, 0.0f, 0.0f, 1.0f);
-#pragma unroll
-    for (unsigned reach = 1; reach < 16; reach *= 2) {
-        float4 parent;
-        parent.x = __shfl_up_sync(kAllLanes, q.x, reach, 16);
-        parent.y = __shfl_up_sync(kAllLanes, q.y, reach, 16);
-        parent.z = __shfl_up_sync(kAllLanes, q.z, reach, 16);
-        parent.w = __shfl_up_sync(kAllLanes, q.w, reach, 16);
-        if (threadIdx.x % 16 >= reach) q = quaternion_product(parent, q);
+// The running enrichment score of each gene set down a ranked list, by a block of 128 threads.
+extern "C" __global__ void running_enrichment(const unsigned char *labels, const float *metric,
+                                              float *running, int genes) {
+    __shared__ float hit_sums[128];
+    __shared__ int miss_counts[128];
+    const unsigned char *label = labels + (long)blockIdx.x * genes;
+    float *out = running + (long)blockIdx.x * genes;
+    int t = threadIdx.x;
+    int chunk = (genes + 127) / 128;
+    int begin = t * chunk, end = min(begin + chunk, genes);
+    float hits = 0.0f;
+    int misses = 0;
+    for (int g = begin; g < end; g++) {
+        if (label[g] == 0) hits += fabsf(metric[g]);
+        else misses++;
     }
-    float scale = rsqrtf(q.x * q.x + q.y * q.y + q.z * q.z + q.w * q.w + 1e-12f);
-    if (i < segments) world[i] = make_float4(q.x * scale, q.y * scale, q.z * scale, q.w * scale);
-}
-
-// The three running sums of a CIC filter on interleaved channels, keeping every rate-th value.
-extern "C" __global__ void cic_integrators(const int16_t* in, long long* out, int channels,
-                                           int outputs, int rate) {
-    int channel = blockIdx.x * blockDim.x + threadIdx.x;
-    if (channel >= channels) return;
-    long long first = 0, second = 0, third = 0;
-    for (int n = 0; n < outputs; ++n) {
-        for (int r = 0; r < rate; ++r) {
-            first += in[(size_t)(n * rate + r) * channels + channel];
-            second += first;
-            third += second;
+    hit_sums[t] = hits;
+    miss_counts[t] = misses;
+    __syncthreads();
+    if (t == 0) {
+        for (int k = 1; k < 128; k++) {
+            hit_sums[k] += hit_sums[k - 1];
+            miss_counts[k] += miss_counts[k - 1];
         }
-        out[(size_t)n * channels + channel] = third;
+    }
+    __syncthreads();
+    hits = t > 0 ? hit_sums[t - 1] : 0.0f;
+    misses = t > 0 ? miss_counts[t - 1] : 0;
+    float all_hits = fmaxf(hit_sums[127], 1.0f), all_misses = max(miss_counts[127], 1);
+    for (int g = begin; g < end; g++) {
+        if (label[g] == 0) hits += fabsf(metric[g]);
+        else misses++;
+        out[g] = hits / all_hits - misses / all_misses;
     }
 }
 
 // Histograms
 
-// Bins the distances between two sets of 128 atoms in a periodic box; 128x8 threads.
-extern "C" __global__ void radial_distribution(const float4* __restrict__ atoms,
-                                               unsigned long long* shells, float box) {
-    __shared__ float4 others[128];
-    __shared__ unsigned counts[200];
-    if (blockIdx.y > blockIdx.x) return;
-    int t = threadIdx.y * 128 + threadIdx.x;
-    if (t < 200) counts[t] = 0;
-    if (t < 128) others[t] = atoms[blockIdx.y * 128 + t];
-    float4 me = atoms[blockIdx.x * 128 + threadIdx.x];
-    __syncthreads();
-    float inverse = 1.0f / box;
-    int partners = blockIdx.x == blockIdx.y ? threadIdx.x : 128;
-    for (int j = threadIdx.y; j < partners; j += blockDim.y) {
-        float dx = me.x - others[j].x, dy = me.y - others[j].y, dz = me.z - others[j].z;
-        dx -= box * rintf(dx * inverse);
-        dy -= box * rintf(dy * inverse);
-        dz -= box * rintf(dz * inverse);
-        int shell = (int)(sqrtf(dx * dx + dy * dy + dz * dz) * 400.0f * inverse);
-        if (shell < 200) atomicAdd(&counts[shell], 1u);
+// Counts the four bases seen at every reference position, skipping calls of low quality.
+extern "C" __global__ void pileup_base_counts(const uint8_t *bases, const uint8_t *quals,
+                                              const int *starts, unsigned *counts, long calls,
+                                              int read_length, int min_quality) {
+    long stride = (long)gridDim.x * blockDim.x;
+    for (long i = blockIdx.x * blockDim.x + threadIdx.x; i < calls; i += stride) {
+        if (quals[i] < min_quality) continue;
+        long read = i / read_length;
+        long position = starts[read] + i % read_length;
+        atomicAdd(&counts[4 * position + bases[i]], 1u);
     }
-    __syncthreads();
-    if (t < 200 && counts[t]) atomicAdd(&shells[t], (unsigned long long)counts[t]);
 }
 
-// A video waveform monitor: for each column of the picture, a histogram of 64 luma levels.
-extern "C" __global__ void waveform_monitor(const uchar4* __restrict__ picture, int* scope,
-                                            int width, int height, int band) {
-    __shared__ int levels[64][32];
-    for (int l = threadIdx.y; l < 64; l += blockDim.y) levels[l][threadIdx.x] = 0;
+// Splits each cash flow's present value between the two tenor pillars around its payment day.
+extern "C" __global__ void cashflow_ladder(const int *__restrict__ days,
+                                           const double *__restrict__ amounts, double *ladder,
+                                           int n, double rate) {
+    const int pillars[12] = {0, 30, 91, 182, 365, 730, 1095, 1825, 2555, 3650, 7300, 10950};
+    __shared__ double local[12];
+    if (threadIdx.x < 12) local[threadIdx.x] = 0.0;
     __syncthreads();
-    int x = blockIdx.x * 32 + threadIdx.x;
-    int end = min(height, (int)(blockIdx.y + 1) * band);
-    if (x < width) {
-        for (int y = blockIdx.y * band + threadIdx.y; y < end; y += blockDim.y) {
-            uchar4 p = picture[y * width + x];
-            int luma = (54 * p.x + 183 * p.y + 19 * p.z) >> 8;
-            atomicAdd(&levels[luma >> 2][threadIdx.x], 1);
-        }
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        int day = days[i];
+        int k = 0;
+        while (k < 10 && day >= pillars[k + 1]) k++;
+        double pv = amounts[i] * exp(-rate * day / 365.0);
+        double w = (double)(day - pillars[k]) / (pillars[k + 1] - pillars[k]);
+        atomicAdd(&local[k], (1.0 - w) * pv);
+        atomicAdd(&local[k + 1], w * pv);
     }
     __syncthreads();
-    for (int l = threadIdx.y; l < 64; l += blockDim.y) {
-        int count = levels[l][threadIdx.x];
-        if (count > 0) atomicAdd(&scope[l * width + x], count);
-    }
+    if (threadIdx.x < 12) atomicAdd(&ladder[threadIdx.x], local[threadIdx.x]);
 }
 
 // Row and column reductions
 
-// Projects each row of a latitude-longitude light probe on nine spherical harmonics; 128 threads.
-extern "C" __global__ void project_light_probe(const __half* __restrict__ radiance,
-                                               float* __restrict__ coefficients, int width,
-                                               int height) {
-    __shared__ float partial[4][9];
-    int row = blockIdx.x;
-    float ring, z;
-    sincospif((row + 0.5f) / height, &ring, &z);
-    float step = 6.2831853f / width;
-    float sums[9] = {};
-    for (int col = threadIdx.x; col < width; col += 128) {
-        float s, c;
-        __sincosf((col + 0.5f) * step, &s, &c);
-        float x = ring * c, y = ring * s;
-        float light = __half2float(radiance[row * width + col]) * ring;
-        sums[0] += light * 0.282095f;
-        sums[1] += light * 0.488603f * y;
-        sums[2] += light * 0.488603f * z;
-        sums[3] += light * 0.488603f * x;
-        sums[4] += light * 1.092548f * x * y;
-        sums[5] += light * 1.092548f * y * z;
-        sums[6] += light * 0.315392f * (3.0f * z * z - 1.0f);
-        sums[7] += light * 1.092548f * x * z;
-        sums[8] += light * 0.546274f * (x * x - y * y);
+// Reflects every column in the unit direction of v, in place, by a block of 128 threads to each.
+extern "C" __global__ void apply_householder(double *a, const double *v, int rows, int lda) {
+    __shared__ double dots[128], norms[128];
+    double *column = a + (size_t)blockIdx.x * lda;
+    int t = threadIdx.x;
+    double dot = 0.0, norm = 0.0;
+    for (int i = t; i < rows; i += blockDim.x) {
+        dot += v[i] * column[i];
+        norm += v[i] * v[i];
     }
-#pragma unroll
-    for (int k = 0; k < 9; ++k) {
-        for (int d = 16; d > 0; d >>= 1) sums[k] += __shfl_down_sync(kAllLanes, sums[k], d);
-        if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32][k] = sums[k];
-    }
+    dots[t] = dot;
+    norms[t] = norm;
     __syncthreads();
-    if (threadIdx.x < 9) {
-        int k = threadIdx.x;
-        coefficients[row * 9 + k] = partial[0][k] + partial[1][k] + partial[2][k] + partial[3][k];
+    for (int s = blockDim.x / 2; s > 0; s >>= 1) {
+        if (t < s) {
+            dots[t] += dots[t + s];
+            norms[t] += norms[t + s];
+        }
+        __syncthreads();
     }
+    double scale = 2.0 * dots[0] / norms[0];
+    for (int i = t; i < rows; i += blockDim.x) column[i] -= scale * v[i];
 }
 
-// The squared coherence of two spectrograms in each frequency bin; blocks of 16x16 threads.
-extern "C" __global__ void welch_coherence(const float2* a, const float2* b, float* coherence,
-                                           int bins, int frames) {
-    __shared__ float4 totals[16][16];
-    int bin = blockIdx.x * 16 + threadIdx.x;
-    float4 sum = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
-    for (int f = threadIdx.y; f < frames && bin < bins; f += 16) {
-        float2 p = a[(size_t)f * bins + bin], q = b[(size_t)f * bins + bin];
-        sum.x += p.x * q.x + p.y * q.y;
-        sum.y += p.y * q.x - p.x * q.y;
-        sum.z += p.x * p.x + p.y * p.y;
-        sum.w += q.x * q.x + q.y * q.y;
-    }
-    totals[threadIdx.y][threadIdx.x] = sum;
-    for (int half = 8; half > 0; half /= 2) {
-        __syncthreads();
-        if (threadIdx.y < half) {
-            float4 other = totals[threadIdx.y + half][threadIdx.x];
-            sum = make_float4(sum.x + other.x, sum.y + other.y, sum.z + other.z, sum.w + other.w);
-            totals[threadIdx.y][threadIdx.x] = sum;
+// Chi-squared against Hardy-Weinberg for each column of genotypes (3 is missing); 32 by 8 threads.
+extern "C" __global__ void hardy_weinberg_test(const signed char *genotypes, float *chi2,
+                                               int people, int snps) {
+    __shared__ int partial[8][3][32];
+    int snp = blockIdx.x * 32 + threadIdx.x;
+    int seen[3] = {0, 0, 0};
+    if (snp < snps) {
+        for (int p = threadIdx.y; p < people; p += 8) {
+            int g = genotypes[(size_t)p * snps + snp];
+            if (g < 3) seen[g]++;
         }
     }
-    if (threadIdx.y == 0 && bin < bins) {
-        coherence[bin] = (sum.x * sum.x + sum.y * sum.y) / (sum.z * sum.w + 1e-20f);
+    for (int g = 0; g < 3; g++) partial[threadIdx.y][g][threadIdx.x] = seen[g];
+    __syncthreads();
+    if (threadIdx.y != 0 || snp >= snps) return;
+    for (int y = 1; y < 8; y++)
+        for (int g = 0; g < 3; g++) seen[g] += partial[y][g][threadIdx.x];
+    float n = seen[0] + seen[1] + seen[2];
+    float q = (seen[1] + 2 * seen[2]) / (2 * n);
+    float expected[3] = {n * (1 - q) * (1 - q), 2 * n * q * (1 - q), n * q * q};
+    float total = 0;
+    for (int g = 0; g < 3; g++) {
+        float gap = seen[g] - expected[g];
+        if (expected[g] > 0) total += gap * gap / expected[g];
     }
+    chi2[snp] = total;
 }
 
-// Sums the forces on the sites of each rigid body into a force and a torque, a warp to a body.
-extern "C" __global__ void rigid_body_loads(const double3* __restrict__ arms,
-                                            const double3* __restrict__ forces,
-                                            double* __restrict__ loads, int bodies, int sites) {
-    int body = blockIdx.x * blockDim.y + threadIdx.y;
-    if (body >= bodies) return;
-    double load[6] = {};
-    for (int s = threadIdx.x; s < sites; s += 32) {
-        double3 r = arms[body * sites + s], f = forces[body * sites + s];
-        load[0] += f.x;
-        load[1] += f.y;
-        load[2] += f.z;
-        load[3] += r.y * f.z - r.z * f.y;
-        load[4] += r.z * f.x - r.x * f.z;
-        load[5] += r.x * f.y - r.y * f.x;
+// The Shannon diversity and richness of each sample's row of species counts, a warp to a sample.
+extern "C" __global__ void shannon_diversity(const int *__restrict__ counts,
+                                             float *__restrict__ diversity,
+                                             int *__restrict__ richness, int samples, int species) {
+    int sample = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+    int lane = threadIdx.x % 32;
+    if (sample >= samples) return;
+    const int *row = counts + (size_t)sample * species;
+    int total = 0;
+    for (int s = lane; s < species; s += 32) total += row[s];
+    for (int d = 16; d > 0; d /= 2) total += __shfl_xor_sync(kAllLanes, total, d);
+    float h = 0.0f;
+    int present = 0;
+    for (int s = lane; s < species; s += 32) {
+        if (row[s] > 0) {
+            float p = (float)row[s] / total;
+            h -= p * logf(p);
+            present++;
+        }
     }
-    for (int mask = 16; mask > 0; mask /= 2) {
-        for (int k = 0; k < 6; ++k) load[k] += __shfl_xor_sync(kAllLanes, load[k], mask);
+    for (int d = 16; d > 0; d /= 2) {
+        h += __shfl_down_sync(kAllLanes, h, d);
+        present += __shfl_down_sync(kAllLanes, present, d);
     }
-    if (threadIdx.x == 0) {
-        for (int k = 0; k < 6; ++k) loads[body * 6 + k] = load[k];
+    if (lane == 0) {
+        diversity[sample] = h;
+        richness[sample] = present;
     }
 }
 
 // Tiled matrix products
 
-// Transforms the 8x8 blocks of a picture as C X C' and quantizes them; blocks of 32x8 threads.
-extern "C" __global__ void dct_and_quantize(const uint8_t* picture, const float* basis,
-                                            const float* inverse_steps, int16_t* out, int width) {
-    __shared__ float c[8][9], pixels[8][32], columns[8][33];
+// Covariances of assets' returns over the days on which both traded, in 16 by 16 tiles.
+extern "C" __global__ void pairwise_complete_covariance(const float *returns, float *cov, int days,
+                                                        int assets, float missing) {
+    __shared__ float xs[16][16], ys[16][16];
     int tx = threadIdx.x, ty = threadIdx.y;
-    int at = (blockIdx.y * 8 + ty) * width + blockIdx.x * 32 + tx;
-    if (tx < 8) c[ty][tx] = basis[ty * 8 + tx];
-    pixels[ty][tx] = picture[at] - 128.0f;
-    __syncthreads();
-    float sum = 0.0f;
-    for (int k = 0; k < 8; ++k) sum += c[ty][k] * pixels[k][tx];
-    columns[ty][tx] = sum;
-    __syncthreads();
-    int u = tx & 7;
-    sum = 0.0f;
-    for (int k = 0; k < 8; ++k) sum += columns[ty][tx - u + k] * c[u][k];
-    int block = blockIdx.y * (width / 8) + blockIdx.x * 4 + tx / 8;
-    out[block * 64 + ty * 8 + u] = (int16_t)__float2int_rn(sum * inverse_steps[ty * 8 + u]);
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    float sx = 0, sy = 0, sxy = 0;
+    int n = 0;
+    for (int first = 0; first < days; first += 16) {
+        int day = first + ty, other = blockIdx.y * 16 + tx;
+        xs[ty][tx] = day < days && other < assets ? returns[day * assets + other] : missing;
+        ys[ty][tx] = day < days && col < assets ? returns[day * assets + col] : missing;
+        __syncthreads();
+        for (int k = 0; k < 16; k++) {
+            float x = xs[k][ty], y = ys[k][tx];
+            if (x != missing && y != missing) {
+                sx += x;
+                sy += y;
+                sxy += x * y;
+                n++;
+            }
+        }
+        __syncthreads();
+    }
+    if (row < assets && col < assets)
+        cov[row * assets + col] = n > 1 ? (sxy - sx * sy / n) / (n - 1) : 0.0f;
 }
 
-// Applies a 10x10 derivative matrix along the three axes of each spectral element; 10x10 threads.
-extern "C" __global__ void spectral_element_gradient(const double* __restrict__ field,
-                                                     const double* __restrict__ derivative,
-                                                     double* __restrict__ ur,
-                                                     double* __restrict__ us,
-                                                     double* __restrict__ ut) {
-    constexpr int N = 10;
-    __shared__ double d[N][N], slice[N][N];
-    int i = threadIdx.x, j = threadIdx.y;
-    size_t base = (size_t)blockIdx.x * N * N * N + j * N + i;
-    d[j][i] = derivative[j * N + i];
-    double pencil[N];
-#pragma unroll
-    for (int k = 0; k < N; ++k) pencil[k] = field[base + k * N * N];
-#pragma unroll
-    for (int k = 0; k < N; ++k) {
-        slice[j][i] = pencil[k];
-        __syncthreads();
-        double r = 0.0, s = 0.0, t = 0.0;
-#pragma unroll
-        for (int m = 0; m < N; ++m) {
-            r += d[i][m] * slice[j][m];
-            s += d[j][m] * slice[m][i];
-            t += d[k][m] * pencil[m];
+// Felsenstein pruning of 20 amino acid states: both children's products, for 16 sites to a block.
+extern "C" __global__ void prune_protein_partials(const double *__restrict__ p_left,
+                                                  const double *__restrict__ p_right,
+                                                  const double *__restrict__ left,
+                                                  const double *__restrict__ right,
+                                                  double *__restrict__ parent, int sites) {
+    __shared__ double pl[20][20], pr[20][20], l[16][20], r[16][20];
+    int state = threadIdx.x, ty = threadIdx.y;
+    int site = blockIdx.x * 16 + ty;
+    int category = blockIdx.y;
+    for (int k = ty; k < 20; k += 16) {
+        pl[k][state] = p_left[category * 400 + k * 20 + state];
+        pr[k][state] = p_right[category * 400 + k * 20 + state];
+    }
+    size_t at = ((size_t)category * sites + site) * 20 + state;
+    if (site < sites) {
+        l[ty][state] = left[at];
+        r[ty][state] = right[at];
+    }
+    __syncthreads();
+    if (site >= sites) return;
+    double a = 0.0, b = 0.0;
+    for (int k = 0; k < 20; k++) {
+        a += pl[state][k] * l[ty][k];
+        b += pr[state][k] * r[ty][k];
+    }
+    parent[at] = a * b;
+}
+
+// A tensor's unfolding times the Khatri-Rao product of b and c, of rank 32; 32 by 8 threads.
+extern "C" __global__ void khatri_rao_product(const float *x, const float *b, const float *c,
+                                              float *out, int ni, int nj, int nk) {
+    __shared__ float xs[32][33];
+    __shared__ float cs[32][32];
+    int r = threadIdx.x, ty = threadIdx.y;
+    int i0 = blockIdx.x * 32, j = blockIdx.y;
+    float acc[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+    for (int k0 = 0; k0 < nk; k0 += 32) {
+        for (int y = ty; y < 32; y += 8) {
+            bool inside = i0 + y < ni && k0 + r < nk;
+            xs[y][r] = inside ? x[((long)(i0 + y) * nj + j) * nk + k0 + r] : 0.0f;
+            cs[y][r] = k0 + y < nk ? c[(k0 + y) * 32 + r] : 0.0f;
         }
-        ur[base + k * N * N] = r;
-        us[base + k * N * N] = s;
-        ut[base + k * N * N] = t;
         __syncthreads();
+        for (int k = 0; k < 32; k++)
+            for (int m = 0; m < 4; m++) acc[m] += xs[ty + 8 * m][k] * cs[k][r];
+        __syncthreads();
+    }
+    for (int m = 0; m < 4; m++) {
+        int i = i0 + ty + 8 * m;
+        if (i < ni) atomicAdd(&out[i * 32 + r], acc[m] * b[j * 32 + r]);
     }
 }
 
 // Divergent loops
 
-// Rasterizes small triangles into a visibility buffer, a thread to each; corners in 1/4 pixels.
-extern "C" __global__ void rasterize_microtriangles(const ushort2* __restrict__ origins,
-                                                    const uchar2* __restrict__ corners,
-                                                    const uint8_t* __restrict__ nearness,
-                                                    unsigned* visible, int count, int width) {
-    int t = blockIdx.x * blockDim.x + threadIdx.x;
-    if (t >= count) return;
-    uchar2 a = corners[3 * t], b = corners[3 * t + 1], c = corners[3 * t + 2];
-    int area = (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x);
-    if (area <= 0) return;
-    int left = min(a.x, min(b.x, c.x)) / 4, right = max(a.x, max(b.x, c.x)) / 4;
-    int top = min(a.y, min(b.y, c.y)) / 4, bottom = max(a.y, max(b.y, c.y)) / 4;
-    ushort2 origin = origins[t];
-    unsigned packed = (unsigned)nearness[t] << 24 | t;
-    for (int y = top; y <= bottom; ++y) {
-        for (int x = left; x <= right; ++x) {
-            int px = 4 * x + 2, py = 4 * y + 2;
-            int w0 = (b.x - a.x) * (py - a.y) - (b.y - a.y) * (px - a.x);
-            int w1 = (c.x - b.x) * (py - b.y) - (c.y - b.y) * (px - b.x);
-            if (w0 >= 0 && w1 >= 0 && w0 + w1 <= area) {
-                atomicMax(&visible[(origin.y + y) * width + origin.x + x], packed);
-            }
+// Extends each seed to the right without gaps until its score falls xdrop below the best so far.
+extern "C" __global__ void xdrop_extend_seeds(const char *query, const char *subject,
+                                              const int *query_at, const int *subject_at,
+                                              int2 *results, int seeds, int query_length,
+                                              int subject_length, int xdrop) {
+    int s = blockIdx.x * blockDim.x + threadIdx.x;
+    if (s >= seeds) return;
+    int q = query_at[s], t = subject_at[s];
+    int score = 0, best = 0, best_length = 0;
+    for (int k = 0; q + k < query_length && t + k < subject_length; k++) {
+        score += query[q + k] == subject[t + k] ? 2 : -3;
+        if (score > best) {
+            best = score;
+            best_length = k + 1;
+        } else if (best - score > xdrop) {
+            break;
         }
     }
+    results[s] = make_int2(best, best_length);
 }
 
-static __device__ float outbreak_uniform(uint32_t& state) {
-    state = state * 747796405u + 2891336453u;
-    uint32_t word = ((state >> ((state >> 28) + 4)) ^ state) * 277803737u;
-    return ((((word >> 22) ^ word) >> 8) + 1) * (1.0f / 16777216.0f);
+static __device__ float autocall_uniform(uint64_t *state) {
+    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+    return ((*state >> 40) + 0.5f) / 16777216.0f;
 }
 
-// Simulates an SIR outbreak in each thread by Gillespie's method until it ends or time is up.
-extern "C" __global__ void gillespie_outbreaks(const uint32_t* seeds, int* cases, float* durations,
-                                               int trials, int population, float contact,
-                                               float recovery, float horizon) {
-    int trial = blockIdx.x * blockDim.x + threadIdx.x;
-    if (trial >= trials) return;
-    uint32_t state = seeds[trial];
-    int susceptible = population - 1, infected = 1;
-    float time = 0.0f;
-    while (infected > 0 && time < horizon) {
-        float infection = contact * susceptible * infected;
-        float total = infection + recovery * infected;
-        time -= __logf(outbreak_uniform(state)) / total;
-        if (outbreak_uniform(state) * total < infection) {
-            --susceptible;
-            ++infected;
-        } else {
-            --infected;
+// Simulates an autocallable note until it is called or matures, with polar-method normals.
+extern "C" __global__ void autocall_payoffs(float *payoffs, int paths, int dates, float vol,
+                                            float rate, float coupon) {
+    int path = blockIdx.x * blockDim.x + threadIdx.x;
+    if (path >= paths) return;
+    uint64_t state = (path + 1) * 0x9E3779B97F4A7C15ULL;
+    state ^= state >> 29;
+    const float dt = 0.25f;
+    float spot = 1.0f;
+    bool knocked_in = false;
+    for (int d = 1; d <= dates; d++) {
+        float u, v, s;
+        do {
+            u = 2.0f * autocall_uniform(&state) - 1.0f;
+            v = 2.0f * autocall_uniform(&state) - 1.0f;
+            s = u * u + v * v;
+        } while (s >= 1.0f || s == 0.0f);
+        float z = u * sqrtf(-2.0f * logf(s) / s);
+        spot *= expf((rate - 0.5f * vol * vol) * dt + vol * sqrtf(dt) * z);
+        if (spot < 0.6f) knocked_in = true;
+        if (spot >= 1.05f) {
+            payoffs[path] = (1.0f + coupon * d) * expf(-rate * d * dt);
+            return;
         }
     }
-    cases[trial] = population - susceptible;
-    durations[trial] = time;
+    payoffs[path] = (knocked_in ? fminf(spot, 1.0f) : 1.0f) * expf(-rate * dates * dt);
 }

@@ -260,3 +260,30 @@ KERNEL unpack_raw12(const uint8_t* __restrict__ raw, ushort2* __restrict__ pixel
     unsigned low = p[2];
     pixels[(size_t)y * pairs + x] = make_ushort2(p[0] << 4 | (low & 15), p[1] << 4 | low >> 4);
 }
+
+// Draws 32x32 sprites from an atlas into the cells of a tile map, skipping the key colour.
+KERNEL blit_keyed_sprites(const uint32_t* atlas, const uint16_t* tile_map, uint32_t* frame,
+                          int frame_width, uint32_t key) {
+    const uint32_t* sprite = atlas + tile_map[blockIdx.y * gridDim.x + blockIdx.x] * 1024;
+    int x = blockIdx.x * 32 + threadIdx.x;
+    for (int row = threadIdx.y; row < 32; row += blockDim.y) {
+        uint32_t texel = sprite[row * 32 + threadIdx.x];
+        if (texel != key) frame[(blockIdx.y * 32 + row) * frame_width + x] = texel;
+    }
+}
+
+// Packs the six boundary faces of each cubic patch into a buffer for the ghost exchange.
+KERNEL pack_patch_faces(const double* __restrict__ patches, double* __restrict__ buffer, int side) {
+    size_t area = (size_t)side * side;
+    const double* patch = patches + blockIdx.x * area * side;
+    double* out = buffer + ((size_t)blockIdx.x * 6 + blockIdx.y) * area;
+    int axis = blockIdx.y >> 1;
+    int layer = (blockIdx.y & 1) ? side - 1 : 0;
+    for (int i = threadIdx.x; i < side * side; i += blockDim.x) {
+        int u = i % side, v = i / side;
+        int x = axis == 0 ? layer : u;
+        int y = axis == 0 ? u : (axis == 1 ? layer : v);
+        int z = axis == 2 ? layer : v;
+        out[i] = patch[z * area + y * side + x];
+    }
+}

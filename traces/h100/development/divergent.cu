@@ -400,3 +400,58 @@ KERNEL adaptive_oscillators(const int* __restrict__ damping_percent, float2* __r
     states[i] = make_float2(x, v);
     attempts[i] = tried;
 }
+
+// Rasterizes small triangles into a visibility buffer, a thread to each; corners in 1/4 pixels.
+KERNEL rasterize_microtriangles(const ushort2* __restrict__ origins,
+                                const uchar2* __restrict__ corners,
+                                const uint8_t* __restrict__ nearness, unsigned* visible, int count,
+                                int width) {
+    int t = blockIdx.x * blockDim.x + threadIdx.x;
+    if (t >= count) return;
+    uchar2 a = corners[3 * t], b = corners[3 * t + 1], c = corners[3 * t + 2];
+    int area = (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x);
+    if (area <= 0) return;
+    int left = min(a.x, min(b.x, c.x)) / 4, right = max(a.x, max(b.x, c.x)) / 4;
+    int top = min(a.y, min(b.y, c.y)) / 4, bottom = max(a.y, max(b.y, c.y)) / 4;
+    ushort2 origin = origins[t];
+    unsigned packed = (unsigned)nearness[t] << 24 | t;
+    for (int y = top; y <= bottom; ++y) {
+        for (int x = left; x <= right; ++x) {
+            int px = 4 * x + 2, py = 4 * y + 2;
+            int w0 = (b.x - a.x) * (py - a.y) - (b.y - a.y) * (px - a.x);
+            int w1 = (c.x - b.x) * (py - b.y) - (c.y - b.y) * (px - b.x);
+            if (w0 >= 0 && w1 >= 0 && w0 + w1 <= area) {
+                atomicMax(&visible[(origin.y + y) * width + origin.x + x], packed);
+            }
+        }
+    }
+}
+
+static __device__ float outbreak_uniform(uint32_t& state) {
+    state = state * 747796405u + 2891336453u;
+    uint32_t word = ((state >> ((state >> 28) + 4)) ^ state) * 277803737u;
+    return ((((word >> 22) ^ word) >> 8) + 1) * (1.0f / 16777216.0f);
+}
+
+// Simulates an SIR outbreak in each thread by Gillespie's method until it ends or time is up.
+KERNEL gillespie_outbreaks(const uint32_t* seeds, int* cases, float* durations, int trials,
+                           int population, float contact, float recovery, float horizon) {
+    int trial = blockIdx.x * blockDim.x + threadIdx.x;
+    if (trial >= trials) return;
+    uint32_t state = seeds[trial];
+    int susceptible = population - 1, infected = 1;
+    float time = 0.0f;
+    while (infected > 0 && time < horizon) {
+        float infection = contact * susceptible * infected;
+        float total = infection + recovery * infected;
+        time -= __logf(outbreak_uniform(state)) / total;
+        if (outbreak_uniform(state) * total < infection) {
+            --susceptible;
+            ++infected;
+        } else {
+            --infected;
+        }
+    }
+    cases[trial] = population - susceptible;
+    durations[trial] = time;
+}

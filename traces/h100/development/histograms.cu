@@ -283,3 +283,50 @@ KERNEL sales_by_shop(const int* __restrict__ day, const short* __restrict__ shop
         atomicAdd(&revenue[s], (unsigned long long)block_revenue[s]);
     }
 }
+
+// Bins the distances between two sets of 128 atoms in a periodic box; 128x8 threads.
+KERNEL radial_distribution(const float4* __restrict__ atoms, unsigned long long* shells,
+                           float box) {
+    __shared__ float4 others[128];
+    __shared__ unsigned counts[200];
+    if (blockIdx.y > blockIdx.x) return;
+    int t = threadIdx.y * 128 + threadIdx.x;
+    if (t < 200) counts[t] = 0;
+    if (t < 128) others[t] = atoms[blockIdx.y * 128 + t];
+    float4 me = atoms[blockIdx.x * 128 + threadIdx.x];
+    __syncthreads();
+    float inverse = 1.0f / box;
+    int partners = blockIdx.x == blockIdx.y ? threadIdx.x : 128;
+    for (int j = threadIdx.y; j < partners; j += blockDim.y) {
+        float dx = me.x - others[j].x, dy = me.y - others[j].y, dz = me.z - others[j].z;
+        dx -= box * rintf(dx * inverse);
+        dy -= box * rintf(dy * inverse);
+        dz -= box * rintf(dz * inverse);
+        int shell = (int)(sqrtf(dx * dx + dy * dy + dz * dz) * 400.0f * inverse);
+        if (shell < 200) atomicAdd(&counts[shell], 1u);
+    }
+    __syncthreads();
+    if (t < 200 && counts[t]) atomicAdd(&shells[t], (unsigned long long)counts[t]);
+}
+
+// A video waveform monitor: for each column of the picture, a histogram of 64 luma levels.
+KERNEL waveform_monitor(const uchar4* __restrict__ picture, int* scope, int width, int height,
+                        int band) {
+    __shared__ int levels[64][32];
+    for (int l = threadIdx.y; l < 64; l += blockDim.y) levels[l][threadIdx.x] = 0;
+    __syncthreads();
+    int x = blockIdx.x * 32 + threadIdx.x;
+    int end = min(height, (int)(blockIdx.y + 1) * band);
+    if (x < width) {
+        for (int y = blockIdx.y * band + threadIdx.y; y < end; y += blockDim.y) {
+            uchar4 p = picture[y * width + x];
+            int luma = (54 * p.x + 183 * p.y + 19 * p.z) >> 8;
+            atomicAdd(&levels[luma >> 2][threadIdx.x], 1);
+        }
+    }
+    __syncthreads();
+    for (int l = threadIdx.y; l < 64; l += blockDim.y) {
+        int count = levels[l][threadIdx.x];
+        if (count > 0) atomicAdd(&scope[l * width + x], count);
+    }
+}

@@ -510,3 +510,53 @@ KERNEL block_sparse_product(const float* __restrict__ blocks, const int* __restr
     }
     for (int i = 0; i < 4; ++i) out[(blockIdx.y * 16 + 4 * ty + i) * n + column] = sums[i];
 }
+
+// Transforms the 8x8 blocks of a picture as C X C' and quantizes them; blocks of 32x8 threads.
+KERNEL dct_and_quantize(const uint8_t* picture, const float* basis, const float* inverse_steps,
+                        int16_t* out, int width) {
+    __shared__ float c[8][9], pixels[8][32], columns[8][33];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int at = (blockIdx.y * 8 + ty) * width + blockIdx.x * 32 + tx;
+    if (tx < 8) c[ty][tx] = basis[ty * 8 + tx];
+    pixels[ty][tx] = picture[at] - 128.0f;
+    __syncthreads();
+    float sum = 0.0f;
+    for (int k = 0; k < 8; ++k) sum += c[ty][k] * pixels[k][tx];
+    columns[ty][tx] = sum;
+    __syncthreads();
+    int u = tx & 7;
+    sum = 0.0f;
+    for (int k = 0; k < 8; ++k) sum += columns[ty][tx - u + k] * c[u][k];
+    int block = blockIdx.y * (width / 8) + blockIdx.x * 4 + tx / 8;
+    out[block * 64 + ty * 8 + u] = (int16_t)__float2int_rn(sum * inverse_steps[ty * 8 + u]);
+}
+
+// Applies a 10x10 derivative matrix along the three axes of each spectral element; 10x10 threads.
+KERNEL spectral_element_gradient(const double* __restrict__ field,
+                                 const double* __restrict__ derivative, double* __restrict__ ur,
+                                 double* __restrict__ us, double* __restrict__ ut) {
+    constexpr int N = 10;
+    __shared__ double d[N][N], slice[N][N];
+    int i = threadIdx.x, j = threadIdx.y;
+    size_t base = (size_t)blockIdx.x * N * N * N + j * N + i;
+    d[j][i] = derivative[j * N + i];
+    double pencil[N];
+#pragma unroll
+    for (int k = 0; k < N; ++k) pencil[k] = field[base + k * N * N];
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
+        slice[j][i] = pencil[k];
+        __syncthreads();
+        double r = 0.0, s = 0.0, t = 0.0;
+#pragma unroll
+        for (int m = 0; m < N; ++m) {
+            r += d[i][m] * slice[j][m];
+            s += d[j][m] * slice[m][i];
+            t += d[k][m] * pencil[m];
+        }
+        ur[base + k * N * N] = r;
+        us[base + k * N * N] = s;
+        ut[base + k * N * N] = t;
+        __syncthreads();
+    }
+}

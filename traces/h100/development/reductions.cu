@@ -405,3 +405,88 @@ KERNEL column_trends(const double* __restrict__ series, double* __restrict__ mea
         slopes[column] = 12 * moments[0][tx] / (steps * ((double)steps * steps - 1));
     }
 }
+
+// Projects each row of a latitude-longitude light probe on nine spherical harmonics; 128 threads.
+KERNEL project_light_probe(const __half* __restrict__ radiance, float* __restrict__ coefficients,
+                           int width, int height) {
+    __shared__ float partial[4][9];
+    int row = blockIdx.x;
+    float ring, z;
+    sincospif((row + 0.5f) / height, &ring, &z);
+    float step = 6.2831853f / width;
+    float sums[9] = {};
+    for (int col = threadIdx.x; col < width; col += 128) {
+        float s, c;
+        __sincosf((col + 0.5f) * step, &s, &c);
+        float x = ring * c, y = ring * s;
+        float light = __half2float(radiance[row * width + col]) * ring;
+        sums[0] += light * 0.282095f;
+        sums[1] += light * 0.488603f * y;
+        sums[2] += light * 0.488603f * z;
+        sums[3] += light * 0.488603f * x;
+        sums[4] += light * 1.092548f * x * y;
+        sums[5] += light * 1.092548f * y * z;
+        sums[6] += light * 0.315392f * (3.0f * z * z - 1.0f);
+        sums[7] += light * 1.092548f * x * z;
+        sums[8] += light * 0.546274f * (x * x - y * y);
+    }
+#pragma unroll
+    for (int k = 0; k < 9; ++k) {
+        for (int d = 16; d > 0; d >>= 1) sums[k] += __shfl_down_sync(ALL, sums[k], d);
+        if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32][k] = sums[k];
+    }
+    __syncthreads();
+    if (threadIdx.x < 9) {
+        int k = threadIdx.x;
+        coefficients[row * 9 + k] = partial[0][k] + partial[1][k] + partial[2][k] + partial[3][k];
+    }
+}
+
+// The squared coherence of two spectrograms in each frequency bin; blocks of 16x16 threads.
+KERNEL welch_coherence(const float2* a, const float2* b, float* coherence, int bins, int frames) {
+    __shared__ float4 totals[16][16];
+    int bin = blockIdx.x * 16 + threadIdx.x;
+    float4 sum = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+    for (int f = threadIdx.y; f < frames && bin < bins; f += 16) {
+        float2 p = a[(size_t)f * bins + bin], q = b[(size_t)f * bins + bin];
+        sum.x += p.x * q.x + p.y * q.y;
+        sum.y += p.y * q.x - p.x * q.y;
+        sum.z += p.x * p.x + p.y * p.y;
+        sum.w += q.x * q.x + q.y * q.y;
+    }
+    totals[threadIdx.y][threadIdx.x] = sum;
+    for (int half = 8; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.y < half) {
+            float4 other = totals[threadIdx.y + half][threadIdx.x];
+            sum = make_float4(sum.x + other.x, sum.y + other.y, sum.z + other.z, sum.w + other.w);
+            totals[threadIdx.y][threadIdx.x] = sum;
+        }
+    }
+    if (threadIdx.y == 0 && bin < bins) {
+        coherence[bin] = (sum.x * sum.x + sum.y * sum.y) / (sum.z * sum.w + 1e-20f);
+    }
+}
+
+// Sums the forces on the sites of each rigid body into a force and a torque, a warp to a body.
+KERNEL rigid_body_loads(const double3* __restrict__ arms, const double3* __restrict__ forces,
+                        double* __restrict__ loads, int bodies, int sites) {
+    int body = blockIdx.x * blockDim.y + threadIdx.y;
+    if (body >= bodies) return;
+    double load[6] = {};
+    for (int s = threadIdx.x; s < sites; s += 32) {
+        double3 r = arms[body * sites + s], f = forces[body * sites + s];
+        load[0] += f.x;
+        load[1] += f.y;
+        load[2] += f.z;
+        load[3] += r.y * f.z - r.z * f.y;
+        load[4] += r.z * f.x - r.x * f.z;
+        load[5] += r.x * f.y - r.y * f.x;
+    }
+    for (int mask = 16; mask > 0; mask /= 2) {
+        for (int k = 0; k < 6; ++k) load[k] += __shfl_xor_sync(ALL, load[k], mask);
+    }
+    if (threadIdx.x == 0) {
+        for (int k = 0; k < 6; ++k) loads[body * 6 + k] = load[k];
+    }
+}

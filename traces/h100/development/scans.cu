@@ -468,3 +468,72 @@ KERNEL log_cumsum_exp(const float* __restrict__ x, float* __restrict__ y, int ro
         carry = __shfl_sync(ALL, v, 31);
     }
 }
+
+// Unwraps the phase of each trace by counting the whole turns before every sample; 256 threads.
+KERNEL unwrap_phase(const float* wrapped, float* unwrapped, int length) {
+    __shared__ int warp_turns[8];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const float* trace = wrapped + (size_t)blockIdx.x * length;
+    int carried = 0;
+    for (int start = 0; start < length; start += 256) {
+        int i = start + threadIdx.x;
+        float phase = 0.0f, jump = 0.0f;
+        if (i < length) {
+            phase = trace[i];
+            if (i > 0) jump = phase - trace[i - 1];
+        }
+        unsigned down = __ballot_sync(ALL, jump > 3.14159265f);
+        unsigned up = __ballot_sync(ALL, jump < -3.14159265f);
+        unsigned so_far = ALL >> (31 - lane);
+        int turns = __popc(up & so_far) - __popc(down & so_far);
+        if (lane == 31) warp_turns[warp] = turns;
+        __syncthreads();
+        turns += carried;
+        for (int w = 0; w < 8; ++w) {
+            if (w < warp) turns += warp_turns[w];
+            carried += warp_turns[w];
+        }
+        if (i < length) unwrapped[(size_t)blockIdx.x * length + i] = phase + 6.2831853f * turns;
+        __syncthreads();
+    }
+}
+
+static __device__ float4 quaternion_product(float4 a, float4 b) {
+    return make_float4(a.w * b.x + a.x * b.w + a.y * b.z - a.z * b.y,
+                       a.w * b.y - a.x * b.z + a.y * b.w + a.z * b.x,
+                       a.w * b.z + a.x * b.y - a.y * b.x + a.z * b.w,
+                       a.w * b.w - a.x * b.x - a.y * b.y - a.z * b.z);
+}
+
+// Composes the local rotations along hair strands of 16 segments into world orientations.
+KERNEL orient_hair_strands(const float4* __restrict__ local, float4* __restrict__ world,
+                           unsigned segments) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    float4 q = i < segments ? local[i] : make_float4(0.0f, 0.0f, 0.0f, 1.0f);
+#pragma unroll
+    for (unsigned reach = 1; reach < 16; reach *= 2) {
+        float4 parent;
+        parent.x = __shfl_up_sync(ALL, q.x, reach, 16);
+        parent.y = __shfl_up_sync(ALL, q.y, reach, 16);
+        parent.z = __shfl_up_sync(ALL, q.z, reach, 16);
+        parent.w = __shfl_up_sync(ALL, q.w, reach, 16);
+        if (threadIdx.x % 16 >= reach) q = quaternion_product(parent, q);
+    }
+    float scale = rsqrtf(q.x * q.x + q.y * q.y + q.z * q.z + q.w * q.w + 1e-12f);
+    if (i < segments) world[i] = make_float4(q.x * scale, q.y * scale, q.z * scale, q.w * scale);
+}
+
+// The three running sums of a CIC filter on interleaved channels, keeping every rate-th value.
+KERNEL cic_integrators(const int16_t* in, long long* out, int channels, int outputs, int rate) {
+    int channel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (channel >= channels) return;
+    long long first = 0, second = 0, third = 0;
+    for (int n = 0; n < outputs; ++n) {
+        for (int r = 0; r < rate; ++r) {
+            first += in[(size_t)(n * rate + r) * channels + channel];
+            second += first;
+            third += second;
+        }
+        out[(size_t)n * channels + channel] = third;
+    }
+}

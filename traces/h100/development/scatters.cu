@@ -251,3 +251,40 @@ KERNEL build_cell_lists(const float4* __restrict__ positions, int* counts, int* 
     int slot = atomicAdd(&counts[cell], 1);
     members[cell * capacity + slot % capacity] = i;
 }
+
+// Beamforms an ultrasound image from the echoes of one plane wave, with Hann apodization.
+KERNEL delay_and_sum(const int16_t* __restrict__ echoes, float* __restrict__ image, int width,
+                     int depth, int channels, int samples, float pitch, float spacing) {
+    int iz = blockIdx.x * blockDim.x + threadIdx.x;
+    int ix = blockIdx.y * blockDim.y + threadIdx.y;
+    if (ix >= width || iz >= depth) return;
+    float x = (ix - 0.5f * width) * spacing;
+    float z = 32.0f + iz * spacing;
+    float turn = 6.2831853f / channels;
+    float sum = 0.0f;
+#pragma unroll 4
+    for (int c = 0; c < channels; ++c) {
+        float dx = x - (c - 0.5f * channels) * pitch;
+        float delay = fminf(z + sqrtf(dx * dx + z * z), samples - 2.0f);
+        int at = (int)delay;
+        float early = echoes[c * samples + at], late = echoes[c * samples + at + 1];
+        float weight = 0.5f - 0.5f * __cosf(turn * (c + 0.5f));
+        sum += weight * (early + (delay - at) * (late - early));
+    }
+    image[ix * depth + iz] = sum;
+}
+
+// Spreads each visibility over 4x4 cells of the uv grid; positions are in eighths of a cell.
+KERNEL grid_visibilities(const int2* __restrict__ positions, const float2* __restrict__ values,
+                         const float* __restrict__ taper, float2* grid, int count, int side) {
+    int du = threadIdx.x & 3, dv = (threadIdx.x >> 2) & 3;
+    int groups = gridDim.x * blockDim.x / 16;
+    for (int i = (blockIdx.x * blockDim.x + threadIdx.x) / 16; i < count; i += groups) {
+        int2 p = positions[i];
+        float2 value = values[i];
+        float weight = taper[(p.x & 7) * 4 + du] * taper[(p.y & 7) * 4 + dv];
+        float2* cell = grid + (size_t)((p.y >> 3) + dv) * side + (p.x >> 3) + du;
+        atomicAdd(&cell->x, weight * value.x);
+        atomicAdd(&cell->y, weight * value.y);
+    }
+}

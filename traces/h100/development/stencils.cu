@@ -390,3 +390,80 @@ KERNEL demosaic_bayer(const uint16_t* __restrict__ mosaic, uchar4* __restrict__ 
         }
     }
 }
+
+static __device__ float3 shallow_water_flux(float h, float along, float across) {
+    float speed = along / h;
+    return make_float3(along, along * speed + 4.905f * h * h, across * speed);
+}
+
+// One Lax-Friedrichs step of the shallow water equations over a flat bed.
+KERNEL shallow_water_step(const float* level, const float* hu, const float* hv, float* new_level,
+                          float* new_hu, float* new_hv, int nx, int ny, float depth,
+                          float half_ratio) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x < 1 || y < 1 || x >= nx - 1 || y >= ny - 1) return;
+    int c = y * nx + x, w = c - 1, e = c + 1, s = c - nx, n = c + nx;
+    float3 fw = shallow_water_flux(depth + level[w], hu[w], hv[w]);
+    float3 fe = shallow_water_flux(depth + level[e], hu[e], hv[e]);
+    float3 gs = shallow_water_flux(depth + level[s], hv[s], hu[s]);
+    float3 gn = shallow_water_flux(depth + level[n], hv[n], hu[n]);
+    float mean_level = 0.25f * (level[w] + level[e] + level[s] + level[n]);
+    float mean_hu = 0.25f * (hu[w] + hu[e] + hu[s] + hu[n]);
+    float mean_hv = 0.25f * (hv[w] + hv[e] + hv[s] + hv[n]);
+    new_level[c] = mean_level - half_ratio * (fe.x - fw.x + gn.x - gs.x);
+    new_hu[c] = mean_hu - half_ratio * (fe.y - fw.y + gn.z - gs.z);
+    new_hv[c] = mean_hv - half_ratio * (fe.z - fw.z + gn.y - gs.y);
+}
+
+// One level of the CDF 9/7 wavelet transform, by lifting, along rows of 1024 samples.
+KERNEL wavelet_lift_rows(const float2* __restrict__ rows, float* __restrict__ bands) {
+    __shared__ float even[512], odd[512];
+    const float predict[2] = {-1.586134342f, 0.882911076f};
+    const float update[2] = {-0.052980118f, 0.443506852f};
+    int t = threadIdx.x;
+    size_t row = blockIdx.x;
+    float2 pair = rows[row * 512 + t];
+    even[t] = pair.x;
+#pragma unroll
+    for (int step = 0; step < 2; ++step) {
+        __syncthreads();
+        pair.y += predict[step] * (pair.x + even[min(t + 1, 511)]);
+        odd[t] = pair.y;
+        __syncthreads();
+        pair.x += update[step] * (pair.y + odd[max(t - 1, 0)]);
+        even[t] = pair.x;
+    }
+    bands[row * 1024 + t] = pair.x * 1.149604398f;
+    bands[row * 1024 + 512 + t] = pair.y * 0.869864452f;
+}
+
+// The eight-tap front end of a polyphase filter bank, over complex 8-bit samples.
+KERNEL polyphase_front_end(const char2* __restrict__ samples, const float* __restrict__ prototype,
+                           __half2* __restrict__ out, int branches, int spectra_per_block) {
+    int branch = blockIdx.x * blockDim.x + threadIdx.x;
+    if (branch >= branches) return;
+    size_t first = (size_t)blockIdx.y * spectra_per_block * branches + branch;
+    float taps[8];
+    float2 window[8];
+#pragma unroll
+    for (int k = 0; k < 8; ++k) taps[k] = prototype[k * branches + branch];
+#pragma unroll
+    for (int k = 0; k < 7; ++k) {
+        char2 s = samples[first + (size_t)k * branches];
+        window[k + 1] = make_float2(s.x, s.y);
+    }
+    for (int n = 0; n < spectra_per_block; ++n) {
+#pragma unroll
+        for (int k = 0; k < 7; ++k) window[k] = window[k + 1];
+        char2 s = samples[first + (size_t)(n + 7) * branches];
+        window[7] = make_float2(s.x, s.y);
+        float re = 0.0f, im = 0.0f;
+#pragma unroll
+        for (int k = 0; k < 8; ++k) {
+            re += taps[k] * window[k].x;
+            im += taps[k] * window[k].y;
+        }
+        out[first + (size_t)n * branches] = __floats2half2_rn(re, im);
+    }
+}
