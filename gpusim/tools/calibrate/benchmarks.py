@@ -51,6 +51,16 @@ class Idle(Benchmark):
 
 
 @dataclass(frozen=True)
+class Straggler(Benchmark):
+    """Only the last block has work, and that outlasts the ends of all the others."""
+
+    blocks: int
+
+    def launch(self, machine: Machine) -> Launch:
+        return kernels.straggle[self.blocks, 32], (np.ones(32, np.float32), np.int32(64))
+
+
+@dataclass(frozen=True)
 class Stream(Benchmark):
     """Each thread loads `reads` vectors, stores `writes` and ends."""
 
@@ -105,6 +115,7 @@ STEPS: dict[str, tuple[type, Callable[[Any, Any], Any]]] = {
     "convert": (np.float32, lambda v, w: v.astype(np.int32).view(np.float32)),
     "divide_integer": (np.uint32, lambda v, w: w // (v | 1)),
     "divide_float": (np.float32, lambda v, w: v / w),
+    "divide zero": (np.float32, lambda v, w: v * 0 / w),
     "library": (np.float32, device(lambda v, w: math.exp(-v))),
     "shuffle": (np.int32, lambda v, w: lanes.shuffle_xor(v, 1)),
     "vote": (np.uint32, lambda v, w: lanes.ballot(v > 3)),
