@@ -67,14 +67,18 @@ def _absorbs(user: Instr, part: Instr) -> bool:
     return user.op in ("eq", "ne") and part.op in _LOGIC and with_zero
 
 
-def _is_conditional(user: Instr, value: Value, simple: set[Instr]) -> bool:
-    """Whether it chooses between a value and an update of it, which then takes a predicate."""
+def _conditional_slots(user: Instr, value: Value, simple: set[Instr]) -> int | None:
+    """What is left of a choice, if `value` is computed under its predicate instead.
+
+    That is nothing if it updates the other choice, and else a copy.
+    """
     update = value.source
-    if user.op != "select" or value not in user.args[1:] or update not in simple:
-        return False
-    return bool(update) and any(
-        arm in update.args or (arm is not value and arm.source in simple) for arm in user.args[1:]
-    )
+    if user.op != "select" or value not in user.args[1:] or not update or update not in simple:
+        return None
+    other = user.args[1] if value is user.args[2] else user.args[2]
+    if other in update.args:
+        return 0
+    return 1 if other.source in simple else None
 
 
 def _is_narrow(value: Value) -> bool:
@@ -160,8 +164,9 @@ def forms(graph: Graph, counted: set[Instr | Value]) -> dict[Instr, Form]:
                 continue
             parts = (arg.source for arg in instr.args if uses[arg] == 1 and arg.source in simple)
             part = next((part for part in parts if part and _absorbs(instr, part)), None)
-            if any(_is_conditional(instr, arg, simple) and uses[arg] == 1 for arg in instr.args):
-                found[instr] = found[instr]._replace(cost=Cost.MOVE)
+            choices = (_conditional_slots(instr, a, simple) for a in instr.args if uses[a] == 1)
+            if left := [slots for slots in choices if slots is not None]:
+                found[instr] = Form(Cost.MOVE, min(left) * found[instr].slots, 0)
             elif part:
                 found[part] = found[part]._replace(slots=0)
             else:

@@ -92,9 +92,7 @@ class Pricer:
                 latencies.update({at: prices[at].latency + extra for at in read})
             elif code[pc].op == "select" and code[pc].cost == Cost.MOVE:
                 tests = (at for at in read if code[pc].reads[0].index in code[at].writes)
-                latencies.update(
-                    {at: prices[at].latency + unit.condition_latency - 4 for at in tests}
-                )
+                latencies.update(dict.fromkeys(tests, unit.condition_latency))
         shares = exposed_shares(code, sources, latencies, unit.issue_interval)
         for pc, price in prices.items():
             if price.kind == state.ARITHMETIC:
