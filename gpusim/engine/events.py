@@ -16,9 +16,9 @@ each in a slot of its own. END says that the current block has finished.
 
 RUN says that these warps execute the run of instructions that starts at a pc. A diverged warp
 executes runs once for each group of its lanes. Then come the run's ACCESS events: one for each
-counted memory instruction and each of those warps, in program order. A division or root
-that has a slower path for rare operands has one too, whose cost says whether a lane took it. PART says that the branch at
-the run's end sent the lanes of these warps both ways.
+counted memory instruction and each of those warps, in program order. A division or root that has a
+slower path for rare operands has one too, whose cost says whether a lane took it. PART says that
+the branch at the run's end sent the lanes of these warps both ways.
 
 The cost of a load or a store is its wavefronts, in L1's banks if it is global. That of an atomic
 has two bytes, from the low end:

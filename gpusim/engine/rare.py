@@ -1,6 +1,6 @@
 """Divisions and roots with rare operands, for which a GPU calls a slower routine.
 
-A zero, subnormal, infinite or invalid operand gives such a result, and the result is what is tested.
+A zero, subnormal, infinite or invalid operand gives such a result, so results are tested.
 """
 
 from __future__ import annotations

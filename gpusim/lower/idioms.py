@@ -24,9 +24,16 @@ _WIDE_SLOTS = {"mul": 3, "mad": 3, "min": 4, "max": 4, "abs": 4, "floor_div": 4,
 _UNISSUED = frozenset({"check", "move", "pack", "low_half", "high_half"})
 # For a library's functions, the instructions beyond those of `exp`.
 _HELPERS = {
-    "exp2": 3, "rsqrt": 3, "leading_zeros": 1,
+    "exp2": 3,
+    "rsqrt": 3,
+    "leading_zeros": 1,
     **dict.fromkeys(ops.LIBRARY_FUNCTIONS, 17),
-    "exp": 0, "cosh": 7, "tanh": 8, "atan": 10, "atan2": 31, "pow": 60,
+    "exp": 0,
+    "cosh": 7,
+    "tanh": 8,
+    "atan": 10,
+    "atan2": 31,
+    "pow": 60,
 }
 _SIGNED_DIVISION = 7  # helpers
 _REPEATED_DIVISION = 7  # instructions, with the reciprocal at hand

@@ -6,13 +6,14 @@ predicates: then every warp that comes to the branch issues both of its arms.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from gpusim.ir.costs import Cost
 from gpusim.ir.ops import ATOMIC_UPDATES
 from gpusim.ir.types import FLOATS, INTEGERS
+from gpusim.lower.idioms import is_branching
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
 
@@ -62,7 +63,7 @@ def rare_path(each: Instruction, machine: Machine) -> tuple[int, int]:
     if not is_issued or each.cost != Cost.DIVIDE_FLOAT or each.op not in ("div", "sqrt"):
         return 0, 0
     cost, share = machine.operations.divide_float, _RARE_ROOT if each.op == "sqrt" else 1
-    return cost.rare_slots // share, cost.rare_latency // share
+    return cost.rare_slots * each.slots // share, cost.rare_latency * each.slots // share
 
 
 def _own_slots(each: Instruction, machine: Machine) -> int:
@@ -73,10 +74,14 @@ def _own_slots(each: Instruction, machine: Machine) -> int:
     return each.slots * int(getattr(machine.operations, each.cost).slots) + each.helpers
 
 
+def arguments_read(code: Iterable[Instruction]) -> int:
+    reads = (operand for each in code if each.counted for operand in each.reads)
+    return len({operand.index // 2 for operand in reads if operand.kind == "parameter"})
+
+
 def _setup(program: Program, machine: Machine) -> int:
     code, compiler = program.instructions, machine.compiler
-    reads = (operand for each in code if each.counted for operand in each.reads)
-    arguments = len({operand.index // 2 for operand in reads if operand.kind == "parameter"})
+    arguments = arguments_read(code)
     uses_shared = any(each.space == "shared" for each in code)
     return (
         compiler.entry_instructions
@@ -113,7 +118,8 @@ def may_exit(code: list[Instruction], branch: Instruction) -> bool:
 
 
 def _takes_predicate(each: Instruction) -> bool:
-    return each.cost not in _NEVER_PREDICATED and each.op != "atomic"
+    has_branch = each.slots and is_branching(each.op, each.cost, each.types)
+    return each.cost not in _NEVER_PREDICATED and each.op != "atomic" and not has_branch
 
 
 def _before_unrolled_loops(code: list[Instruction]) -> Iterator[int]:
@@ -128,6 +134,12 @@ def _before_unrolled_loops(code: list[Instruction]) -> Iterator[int]:
             yield from islice((at for at in reversed(range(first)) if code[at].counted), 1)
 
 
+def _stays_in_its_loop(code: list[Instruction], pc: int) -> bool:
+    """Whether both ways of a branch lead ahead, and meet before any loop around it ends."""
+    near, far = sorted(code[pc].targets)
+    return near > pc and all(min(each.targets, default=far) > pc for each in code[pc:far])
+
+
 def _plan(program: Program, machine: Machine) -> IssueSlots:
     code, compiler = program.instructions, machine.compiler
     slots = [_own_slots(each, machine) for each in code]
@@ -137,13 +149,16 @@ def _plan(program: Program, machine: Machine) -> IssueSlots:
             continue
         arms = arms_of(code, pc)
         body = [at for arm in arms for at in arm[:-1]]
-        fits = all(sum(slots[at] for at in arm[:-1]) <= compiler.longest_predicated for arm in arms)
+        loads = any((code[at].op, code[at].space) == ("load", "global") for at in body)
+        longest = compiler.longest_predicated * (2 if loads else 1)
+        fits = all(sum(slots[at] for at in arm[:-1]) <= longest for arm in arms)
         if arms and fits and all(_takes_predicate(code[at]) for at in body):
             for at, arm in zip((pc, *(arm[-1] for arm in arms)), (*arms, range(0)), strict=True):
                 slots[at], plan.predicated[at] = 0, arm[:-1]
             for at in body:
                 plan.payers[at] = pc
-        elif arms and not branch.uniform:
+            slots[pc] += arguments_read(code[at] for at in body) * loads
+        elif not branch.uniform and (arms or _stays_in_its_loop(code, pc)):
             plan.gathering.add(pc)
             slots[pc] += compiler.reconverge_instructions
     for pc in plan.unrolling:

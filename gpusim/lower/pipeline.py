@@ -39,7 +39,7 @@ def lower(graph: Graph, shared_bytes: int, local_bytes: int) -> Program:
     return Program(
         assembler.assemble(blocks, polling),
         rows=sum(sizes) + 1,
-        registers=min(sizes[Pool.GENERAL], needs.room),
+        registers=max(min(sizes[Pool.GENERAL], needs.room), needs.in_calls),
         shared_bytes=shared_bytes,
         local_bytes=local_bytes,
         lane_tables=tuple(selector.lane_tables),

@@ -10,11 +10,13 @@ from gpusim.ir.nodes import Value
 from gpusim.ir.types import BOOL, word_count
 from gpusim.lower.dead_code import counted
 from gpusim.lower.graph import Block, Graph, loops
+from gpusim.lower.idioms import has_branch
 
 _FULL_OCCUPANCY = 32  # registers; a compiler feels free to use so many
 _GRANULE = 8
 _KEPT_BACK = 6  # for addresses and the compiler's own use
 _LEAST_IN_FLIGHT = 6
+_CALLED_ROUTINE = 7  # registers of its own, for each word of its result
 
 
 def _room(registers: int) -> int:
@@ -30,6 +32,7 @@ def words_in_flight(registers: int, live: int) -> int:
 class Pressure:
     room: int  # the registers that a compiler settles for: it spends none on early loads alone
     live: dict[Block, int]  # at the start of each
+    in_calls: int  # the most while the routine of a float division or root runs
 
 
 def _lifetimes(graph: Graph, starts: list[int]) -> Iterator[tuple[Value, int, int]]:
@@ -66,4 +69,10 @@ def pressure(graph: Graph) -> Pressure:
         changes[death] -= words
     live = list(accumulate(changes))
     at_start = {block: live[start] for block, start in zip(graph, starts, strict=False)}
-    return Pressure(_room(max(live)), at_start)
+    calls = [
+        live[at] + _CALLED_ROUTINE * word_count(instr.results[0].dtype)
+        for block, start in zip(graph, starts, strict=False)
+        for at, instr in enumerate(block.instrs, start + 1)
+        if instr.op in ("div", "sqrt") and has_branch(instr)
+    ]
+    return Pressure(_room(max(live + calls)), at_start, max(calls, default=0))

@@ -122,13 +122,18 @@ class _Finder:
         live = (self.live[pc] & (1 << self.registers) - 1).bit_count()
         return _Stretch(self.joining, words_in_flight(self.registers, live), spaces)
 
+    def _guards_a_load(self, pc: int) -> bool:
+        arms = arms_of(self.code, pc) if self.code[pc].op == "branch" else []
+        guarded = (self.code[at] for arm in arms for at in arm)
+        return any((each.op, each.space) == ("load", "global") for each in guarded)
+
     def within(self, region: list[int]) -> None:
         """In a loop that lanes may leave apart, a branch precedes the first shuffle."""
         stretch = self._stretch_from(region[0])
         shuffle = next((pc for pc in region if self.code[pc].op == "shuffle"), None)
         for pc in region:
             each = self.code[pc]
-            is_late_guard = each.op == "branch" and registers_read(each) & stretch.late
+            is_late_guard = self._guards_a_load(pc) and registers_read(each) & stretch.late
             if pc == region[-1] or is_late_guard or not stretch.admits(each):
                 self.found.awaited |= stretch.deferred
                 if stretch.deferred:

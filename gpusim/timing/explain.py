@@ -120,9 +120,7 @@ def _stalls(
     return stalls
 
 
-def _busy_cycles(
-    chip: state.Chip, tables: Tables, blocks: int
-) -> dict[str, float]:
+def _busy_cycles(chip: state.Chip, tables: Tables, blocks: int) -> dict[str, float]:
     """By resource, the mean over its copies. Multiprocessors that got no block do not count."""
     ops, memory, units = chip.ops.rows, chip.memory, chip.multiprocessor_count
     schedulers = units * chip.schedulers

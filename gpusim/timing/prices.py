@@ -119,7 +119,11 @@ class Pricer:
     def _operation(self, pc: int) -> Price:
         each, unit = self.code[pc], self.machine.multiprocessor
         if pc in self.plan.predicated:
-            return self._skip([self.code[at] for at in self.plan.predicated[pc]])
+            price = self._skip([self.code[at] for at in self.plan.predicated[pc]])
+            reading = self.plan.slots[pc] * self.machine.operations.identity.interval
+            if reading:  # the arms read their arguments afresh, as they would a thread's index
+                return price._replace(kind=state.QUEUED, pipe=state.BARRIER_PIPE, interval=reading)
+            return price
         if not each.slots:
             falls_in = each.op == "jump" and self._follows_branch(pc)
             return _FREE._replace(detour=unit.taken_latency * falls_in)
