@@ -9,92 +9,79 @@ from tests.timing.rewritten import global_id
 
 
 @gs.kernel
-def lagged_design_matrix(series, design, rows, variables: gs.Const, lags: gs.Const):
-    """Builds a vector autoregression's regressors: a one, then every variable at each lag."""
-    i = global_id()
-    columns = 1 + variables * lags
-    if i < rows * columns:
-        row = i // columns
-        column = i % columns
-        if column == 0:
-            design[i] = 1.0
-        else:
-            lag = (column - 1) // variables
-            variable = (column - 1) % variables
-            design[i] = series[(row + lags - 1 - lag) * variables + variable]
+def melt_frame(ids, wide, long_ids, variables, values, columns: gs.Const):
+    """Unpivots a frame stored by column into rows of an id, a column's code and its value."""
+    row = global_id()
+    rows = ids.size
+    if row < rows:
+        key = ids[row]
+        for column in range(columns):
+            at = column * rows + row
+            long_ids[at] = key
+            variables[at] = column
+            values[at] = wide[at]
 
 
 @gs.kernel
-def kaplan_meier_curves(deaths, censored, survival, times, enrolled):
-    """Each cohort's survival curve, a warp to a cohort: a sum of exits, then a running product."""
-    cohort = global_id() // 32
-    lane = gs.lane_id()
-    remaining = np.int32(enrolled)
-    carried = np.float32(1)
-    for first in range(0, times, 32):
-        t = first + lane
-        died = np.int32(0)
-        exits = np.int32(0)
-        if t < times:
-            died = deaths[cohort * times + t]
-            exits = died + censored[cohort * times + t]
-        gone = exits
-        for step in (1, 2, 4, 8, 16):
-            before = gs.shuffle_up(gone, step)
-            if lane >= step:
-                gone += before
-        at_risk = remaining - gone + exits
-        share = 1.0 - died / max(at_risk, 1)
-        for step in (1, 2, 4, 8, 16):
-            earlier = gs.shuffle_up(share, step)
-            if lane >= step:
-                share *= earlier
-        if t < times:
-            survival[cohort * times + t] = carried * share
-        carried *= gs.shuffle(share, 31)
-        remaining -= gs.shuffle(gone, 31)
-
-
-@gs.kernel
-def site_frequency_spectrum(haplotypes, spectrum, sites, words: gs.Const):
-    """Counts sites by their number of minor alleles, from haplotypes packed 16 to a word."""
-    bins = 8 * words + 1
-    local = gs.shared(bins, np.int32)
-    for k in range(gs.thread_idx.x, bins, gs.block_dim.x):
-        local[k] = 0
+def rolling_zscore(series, scores, window: gs.Const):
+    """Scores each value against the mean and deviation of the window that ends at it."""
+    tile = gs.shared(gs.block_dim.x + window - 1, np.float64)
+    t, i = gs.thread_idx.x, global_id()
+    if i < series.size:
+        tile[t + window - 1] = series[i]
+    if t < window - 1:
+        tile[t] = series[min(max(i - window + 1, 0), series.size - 1)]
     gs.barrier()
-    for site in range(global_id(), sites, gs.grid_dim.x * gs.block_dim.x):
-        derived = np.int32(0)
-        for w in range(words):
-            derived += np.int32(haplotypes[site * words + w].bit_count())
-        gs.atomic_add(local, min(derived, 16 * words - derived), 1)
-    gs.barrier()
-    for k in range(gs.thread_idx.x, bins, gs.block_dim.x):
-        if local[k] > 0:
-            gs.atomic_add(spectrum, k, local[k])
+    if i < series.size:
+        total, squares = np.float64(0), np.float64(0)
+        for k in range(window):
+            v = tile[t + k]
+            total += v
+            squares = gs.fma(v, v, squares)
+        mean = total * (1 / window)
+        variance = (squares - total * mean) * (1 / (window - 1))
+        scores[i] = (tile[t + window - 1] - mean) / math.sqrt(max(variance, 1e-12))
 
 
 @gs.kernel
-def fisher_exact_tails(tables, log_factorial, p_values, count):
-    """One-sided Fisher's exact tests: sums hypergeometric terms until they no longer matter."""
-    i = global_id()
-    if i < count:
-        a = tables[4 * i]
-        b = tables[4 * i + 1]
-        c = tables[4 * i + 2]
-        d = tables[4 * i + 3]
-        log_term = -log_factorial[a + b + c + d]
-        for margin in (a + b, c + d, a + c, b + d):
-            log_term += log_factorial[margin]
-        for cell in (a, b, c, d):
-            log_term -= log_factorial[cell]
-        term = np.float64(1)
-        total = np.float64(1)
-        while b > 0 and c > 0 and term > 1e-10 * total:
-            a += 1
-            d += 1
-            term *= np.float64(b * c) / np.float64(a * d)
-            total += term
-            b -= 1
-            c -= 1
-        p_values[i] = total * math.exp(log_term)
+def weekday_hour_crosstab(seconds, counts, utc_offset):
+    """Counts Unix timestamps by local day of the week and hour of the day."""
+    cells = gs.shared(7 * 24, np.int32)
+    t = gs.thread_idx.x
+    if t < 7 * 24:
+        cells[t] = 0
+    gs.barrier()
+    for i in range(global_id(), seconds.size, gs.grid_dim.x * gs.block_dim.x):
+        hours = ((seconds[i] + utc_offset) // 3600).astype(np.int32)
+        weekday = (hours // 24 + 3) % 7
+        gs.atomic_add(cells, weekday * 24 + hours % 24, 1)
+    gs.barrier()
+    if t < 7 * 24:
+        gs.atomic_add(counts, t, cells[t])
+
+
+@gs.kernel
+def pairwise_covariance(frame, present, covariance, rows, columns: gs.Const):
+    """Covariance of every two columns over the rows where both are present, in tiles of 16."""
+    left, right = gs.shared((16, 16), np.float32), gs.shared((16, 16), np.float32)
+    has_left, has_right = gs.shared((16, 16), np.float32), gs.shared((16, 16), np.float32)
+    tx, ty = gs.thread_idx.x, gs.thread_idx.y
+    i0, j0 = gs.block_idx.y * 16, gs.block_idx.x * 16
+    n, sum_x, sum_y, sum_xy = np.float32(0), np.float32(0), np.float32(0), np.float32(0)
+    for first in range(0, rows, 16):
+        at = (first + ty) * columns + tx
+        has_x, has_y = present[at + i0] != 0, present[at + j0] != 0
+        left[ty, tx] = frame[at + i0] if has_x else 0.0
+        right[ty, tx] = frame[at + j0] if has_y else 0.0
+        has_left[ty, tx] = 1.0 if has_x else 0.0
+        has_right[ty, tx] = 1.0 if has_y else 0.0
+        gs.barrier()
+        for k in range(16):
+            x, y, p, q = left[k, ty], right[k, tx], has_left[k, ty], has_right[k, tx]
+            n = gs.fma(p, q, n)
+            sum_x = gs.fma(x, q, sum_x)
+            sum_y = gs.fma(p, y, sum_y)
+            sum_xy = gs.fma(x, y, sum_xy)
+        gs.barrier()
+    result = (sum_xy - sum_x * sum_y / n) / (n - 1) if n > 1 else 0.0
+    covariance[(i0 + ty) * columns + j0 + tx] = result

@@ -7,485 +7,481 @@ constexpr unsigned kAllLanes = 0xffffffffu;
 
 // Copies
 
-// Moves the band of a column-major matrix into LAPACK's band storage, with kl spare rows on top.
-extern "C" __global__ void dense_to_band(const double *a, double *ab, int n, int kl, int ku) {
-    int r = blockIdx.x * blockDim.x + threadIdx.x;
-    int j = blockIdx.y * blockDim.y + threadIdx.y;
-    int ldab = 2 * kl + ku + 1;
-    if (r >= ldab || j >= n) return;
-    int i = j + r - kl - ku;
-    if (r >= kl && i >= 0 && i < n) {
-        ab[(size_t)j * ldab + r] = a[(size_t)j * n + i];
-    } else {
-        ab[(size_t)j * ldab + r] = 0.0;
+// Packs gradients of uneven sizes into an all-reduce bucket, divided by the number of ranks.
+extern "C" __global__ void pack_gradient_bucket(const float* grads, const int64_t* sizes,
+                                                float* bucket, int64_t capacity, float inv_ranks) {
+    int tensor = blockIdx.y;
+    int64_t offset = 0;
+    for (int t = 0; t < tensor; ++t) offset += sizes[t];
+    const float* src = grads + tensor * capacity;
+    int64_t n = sizes[tensor];
+    int64_t step = (int64_t)gridDim.x * blockDim.x;
+    for (int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += step) {
+        bucket[offset + i] = src[i] * inv_ranks;
     }
 }
 
-// Turns minus-strand reads (bases 0 to 3) and their qualities to the other strand, in place.
-extern "C" __global__ void flip_minus_strand_reads(unsigned char *bases, unsigned char *quals,
-                                                   const int *is_minus, int read_length) {
-    long read = blockIdx.x;
-    if (!is_minus[read]) return;
-    unsigned char *b = bases + read * read_length;
-    unsigned char *q = quals + read * read_length;
-    for (int i = threadIdx.x; i < (read_length + 1) / 2; i += blockDim.x) {
-        int j = read_length - 1 - i;
-        unsigned char left = b[i], right = b[j];
-        b[i] = 3 - right;
-        b[j] = 3 - left;
-        unsigned char tmp = q[i];
-        q[i] = q[j];
-        q[j] = tmp;
-    }
+// Cuts an NHWC feature map into the shifted windows of a Swin block, one token for each block row.
+extern "C" __global__ void partition_shifted_windows(const __half2* __restrict__ map,
+                                                     __half2* __restrict__ windows, int side,
+                                                     int pairs, int window, int shift) {
+    int token = blockIdx.x * blockDim.y + threadIdx.y;
+    if (token >= side * side) return;
+    int across = side / window;
+    int which = token / (window * window), inside = token % (window * window);
+    int y = (which / across * window + inside / window + shift) % side;
+    int x = (which % across * window + inside % window + shift) % side;
+    size_t image = (size_t)blockIdx.y * side * side;
+    const __half2* src = map + (image + y * side + x) * pairs;
+    __half2* dst = windows + (image + token) * pairs;
+    for (int c = threadIdx.x; c < pairs; c += blockDim.x) dst[c] = src[c];
 }
 
 // Gathers and scatters
 
-static __device__ unsigned bootstrap_xorshift(unsigned &state) {
-    state ^= state << 13;
-    state ^= state >> 17;
-    state ^= state << 5;
-    return state;
-}
-
-// Each thread resamples the (x, y) pairs with replacement and fits the regression slope.
-extern "C" __global__ void bootstrap_slopes(const float *__restrict__ x,
-                                            const float *__restrict__ y, float *slopes, int n,
-                                            int draws, int replicates) {
-    int b = blockIdx.x * blockDim.x + threadIdx.x;
-    if (b >= replicates) return;
-    unsigned state = 2654435761u * (b + 1);
-    float sx = 0, sy = 0, sxx = 0, sxy = 0;
-    for (int k = 0; k < draws; k++) {
-        int i = bootstrap_xorshift(state) % n;
-        sx += x[i];
-        sy += y[i];
-        sxx += x[i] * x[i];
-        sxy += x[i] * y[i];
-    }
-    slopes[b] = (draws * sxy - sx * sy) / (draws * sxx - sx * sx);
-}
-
-// Applies an LU panel's row interchanges in order to row-major matrices, a thread to a column.
-extern "C" __global__ void apply_row_pivots(double *matrices, const int *pivots, int rows,
-                                            int cols, int panel) {
-    int col = blockIdx.x * blockDim.x + threadIdx.x;
-    if (col >= cols) return;
-    double *a = matrices + (size_t)blockIdx.y * rows * cols;
-    const int *ipiv = pivots + blockIdx.y * panel;
-    for (int k = 0; k < panel; k++) {
-        int p = ipiv[k];
-        if (p != k) {
-            double tmp = a[k * cols + col];
-            a[k * cols + col] = a[p * cols + col];
-            a[p * cols + col] = tmp;
-        }
+// Casts the selected strings of a heap to CHAR(width), padded with blanks; eight lanes a string.
+extern "C" __global__ void take_strings_padded(const char* __restrict__ heap,
+                                               const uint32_t* __restrict__ starts,
+                                               const uint8_t* __restrict__ lengths,
+                                               const int* __restrict__ selection,
+                                               char* __restrict__ out, int count, int width) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) >> 3;
+    if (row >= count) return;
+    int source = selection[row];
+    const char* text = heap + starts[source];
+    int length = lengths[source];
+    for (int k = threadIdx.x & 7; k < width; k += 8) {
+        out[(size_t)row * width + k] = k < length ? text[k] : ' ';
     }
 }
 
-// Multifrontal extend-add: adds the lower half of each child's update into its parent's front.
-extern "C" __global__ void extend_add_fronts(const double *updates, const int *jitter,
-                                             double *fronts, int m, int front_size) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    int j = blockIdx.y * blockDim.y + threadIdx.y;
-    long child = blockIdx.z;
-    if (i < m && j <= i) {
-        int spread = front_size / m;
-        int row = i * spread + jitter[child * m + i];
-        int col = j * spread + jitter[child * m + j];
-        double *front = fronts + (child / 2) * front_size * front_size;
-        atomicAdd(&front[col * front_size + row], updates[(child * m + j) * m + i]);
+// Applies Adagrad in place to the embedding rows of a batch, one row picked from each shard.
+extern "C" __global__ void sparse_adagrad_step(float* weights, float* squares, const float* grads,
+                                               const int64_t* local_rows, int shards,
+                                               int shard_rows, int dim, float rate) {
+    int shard = blockIdx.x * blockDim.y + threadIdx.y;
+    if (shard >= shards) return;
+    int64_t row = (int64_t)shard * shard_rows + local_rows[shard];
+    for (int d = threadIdx.x; d < dim; d += 32) {
+        float g = grads[(int64_t)shard * dim + d];
+        float sum = squares[row * dim + d] + g * g;
+        squares[row * dim + d] = sum;
+        weights[row * dim + d] -= rate * g / (sqrtf(sum) + 1e-8f);
     }
+}
+
+// Follows order line to order to customer, giving a nullable column and its validity bitmap.
+extern "C" __global__ void snowflake_lookup(const int* __restrict__ order_of_line,
+                                            const int* __restrict__ customer_of_order,
+                                            const uint32_t* __restrict__ balance_valid,
+                                            const double* __restrict__ balance,
+                                            double* __restrict__ out,
+                                            uint32_t* __restrict__ out_valid, size_t lines) {
+    size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    bool valid = false;
+    if (i < lines) {
+        int customer = customer_of_order[order_of_line[i]];
+        valid = (balance_valid[customer >> 5] >> (customer & 31)) & 1;
+        out[i] = valid ? balance[customer] : 0.0;
+    }
+    unsigned word = __ballot_sync(kAllLanes, valid);
+    if ((threadIdx.x & 31) == 0 && i < lines) out_valid[i >> 5] = word;
 }
 
 // Stencils and convolutions
 
-// One explicit time step of Heston's equation on a grid of spot prices by variances.
-extern "C" __global__ void heston_explicit_step(const double *u, double *next, int ns, int nv,
-                                                double dv, double dt, double rate) {
-    const double kappa = 1.5, theta = 0.04, sigma = 0.3, rho = -0.7;
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    int j = blockIdx.y * blockDim.y + threadIdx.y;
-    if (i >= ns || j >= nv) return;
-    int c = j * ns + i;
-    if (i == 0 || j == 0 || i == ns - 1 || j == nv - 1) {
-        next[c] = u[c];
-        return;
+// Local response normalisation over five neighbouring channels of an NCHW tensor.
+extern "C" __global__ void local_response_norm(const float* in, float* out, int channels,
+                                               int pixels, float alpha) {
+    int pixel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (pixel >= pixels) return;
+    in += (size_t)blockIdx.y * channels * pixels + pixel;
+    out += (size_t)blockIdx.y * channels * pixels + pixel;
+    float back2 = 0.0f, back1 = 0.0f, here = in[0], ahead1 = in[pixels];
+    for (int c = 0; c < channels; ++c) {
+        float ahead2 = c + 2 < channels ? in[(c + 2) * pixels] : 0.0f;
+        float energy = back2 * back2 + back1 * back1 + here * here + ahead1 * ahead1 +
+                       ahead2 * ahead2;
+        float root = rsqrtf(2.0f + alpha * energy);
+        out[c * pixels] = here * root * sqrtf(root);
+        back2 = back1;
+        back1 = here;
+        here = ahead1;
+        ahead1 = ahead2;
     }
-    double v = j * dv;
-    double us = (u[c + 1] - u[c - 1]) / 2;
-    double uss = u[c + 1] - 2 * u[c] + u[c - 1];
-    double uv = (u[c + ns] - u[c - ns]) / (2 * dv);
-    double uvv = (u[c + ns] - 2 * u[c] + u[c - ns]) / (dv * dv);
-    double usv = (u[c + ns + 1] - u[c + ns - 1] - u[c - ns + 1] + u[c - ns - 1]) / (4 * dv);
-    next[c] = u[c] + dt * (0.5 * v * i * i * uss + rho * sigma * v * i * usv +
-                           0.5 * sigma * sigma * v * uvv + rate * i * us +
-                           kappa * (theta - v) * uv - rate * u[c]);
 }
 
-// Slides a position weight matrix of up to 32 columns along both strands; keeps the better score.
-extern "C" __global__ void score_motif_windows(const unsigned char *__restrict__ genome,
-                                               const float *__restrict__ weights,
-                                               float *__restrict__ scores, size_t length,
-                                               int width) {
-    __shared__ float pwm[32][4];
-    for (int k = threadIdx.x; k < width * 4; k += blockDim.x) pwm[k / 4][k % 4] = weights[k];
-    __syncthreads();
-    size_t pos = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (pos + width > length) return;
-    float plus = 0.0f, minus = 0.0f;
-    for (int k = 0; k < width; k++) {
-        int base = genome[pos + k];
-        plus += pwm[k][base];
-        minus += pwm[width - 1 - k][3 - base];
+// A vocoder's transposed convolution (8 taps, stride 4) after a leaky ReLU; 4 samples a thread.
+extern "C" __global__ void conv_transpose_stride4(const float* __restrict__ x,
+                                                  const float4* __restrict__ taps,
+                                                  const float* __restrict__ bias,
+                                                  float4* __restrict__ y, int in_channels,
+                                                  int frames) {
+    int t = blockIdx.x * blockDim.x + threadIdx.x;
+    int channel = blockIdx.y;
+    if (t >= frames) return;
+    float b = bias[channel];
+    float4 sum = make_float4(b, b, b, b);
+#pragma unroll 4
+    for (int c = 0; c < in_channels; ++c) {
+        float now = x[c * frames + t];
+        float before = t > 0 ? x[c * frames + t - 1] : 0.0f;
+        now = fmaxf(now, 0.1f * now);
+        before = fmaxf(before, 0.1f * before);
+        float4 head = taps[(c * gridDim.y + channel) * 2];
+        float4 tail = taps[(c * gridDim.y + channel) * 2 + 1];
+        sum.x += now * head.x + before * tail.x;
+        sum.y += now * head.y + before * tail.y;
+        sum.z += now * head.z + before * tail.z;
+        sum.w += now * head.w + before * tail.w;
     }
-    scores[pos] = fmaxf(plus, minus);
-}
-
-// Rolls an American put back through a binomial lattice of up to 255 steps, a block to an option.
-extern "C" __global__ void american_put_lattice(const float *moneyness, float *prices, int steps,
-                                                float vol, float rate, float years) {
-    __shared__ float value[256];
-    int node = threadIdx.x;
-    float strike = 100.0f + 2.0f * moneyness[blockIdx.x];
-    float dt = years / steps;
-    float up = expf(vol * sqrtf(dt));
-    float discount = expf(-rate * dt);
-    float p = (1.0f / discount - 1.0f / up) / (up - 1.0f / up);
-    float spot = 100.0f * powf(up, 2 * node - steps);
-    if (node <= steps) value[node] = fmaxf(strike - spot, 0.0f);
-    __syncthreads();
-    for (int t = steps - 1; t >= 0; t--) {
-        float hold = 0.0f;
-        if (node <= t) hold = discount * (p * value[node + 1] + (1.0f - p) * value[node]);
-        __syncthreads();
-        spot *= up;
-        if (node <= t) value[node] = fmaxf(hold, strike - spot);
-        __syncthreads();
-    }
-    if (node == 0) prices[blockIdx.x] = value[0];
+    y[channel * frames + t] = sum;
 }
 
 // Scans
 
-// Sweeps a market order through each book, a warp to a book: the fill at every level, and its cost.
-extern "C" __global__ void sweep_order_books(const int *__restrict__ sizes,
-                                             const long long *__restrict__ wanted, int *fills,
-                                             long long *costs, int books, int levels) {
-    int book = blockIdx.x * blockDim.y + threadIdx.y;
-    int lane = threadIdx.x;
-    if (book >= books) return;
-    long long left = wanted[book], cost = 0;
-    for (int first = 0; first < levels; first += 32) {
-        int level = first + lane;
-        int size = level < levels ? sizes[book * levels + level] : 0;
-        long long depth = size;
+// Top-p filter: keeps each row's sorted weights until the mass before them passes the threshold.
+extern "C" __global__ void nucleus_filter(const float* __restrict__ sorted_logits,
+                                          float* __restrict__ kept, int vocab, float inv_temp,
+                                          float threshold) {
+    __shared__ float warp_mass[32];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+    size_t row = (size_t)blockIdx.x * vocab;
+    float top = sorted_logits[row], carried = 0.0f;
+    for (int base = 0; base < vocab; base += blockDim.x) {
+        int i = base + threadIdx.x;
+        float weight = i < vocab ? __expf((sorted_logits[row + i] - top) * inv_temp) : 0.0f;
+        float mass = weight;
         for (int d = 1; d < 32; d *= 2) {
-            long long other = __shfl_up_sync(kAllLanes, depth, d);
-            if (lane >= d) depth += other;
+            float other = __shfl_up_sync(kAllLanes, mass, d);
+            if (lane >= d) mass += other;
         }
-        long long fill = max(0LL, min((long long)size, left - (depth - size)));
-        if (level < levels) fills[book * levels + level] = (int)fill;
-        cost += fill * (10000 + level);
-        left -= __shfl_sync(kAllLanes, depth, 31);
+        if (lane == 31) warp_mass[warp] = mass;
+        __syncthreads();
+        if (warp == 0) {
+            float total = lane < warps ? warp_mass[lane] : 0.0f;
+            for (int d = 1; d < 32; d *= 2) {
+                float other = __shfl_up_sync(kAllLanes, total, d);
+                if (lane >= d) total += other;
+            }
+            warp_mass[lane] = total;
+        }
+        __syncthreads();
+        float before = carried + (warp > 0 ? warp_mass[warp - 1] : 0.0f) + mass - weight;
+        if (i < vocab) kept[row + i] = before < threshold ? weight : 0.0f;
+        carried += warp_mass[warps - 1];
+        __syncthreads();
     }
-    for (int d = 16; d > 0; d /= 2) cost += __shfl_down_sync(kAllLanes, cost, d);
-    if (lane == 0) costs[book] = cost;
 }
 
-// The running enrichment score of each gene set down a ranked list, by a block of 128 threads.
-extern "C" __global__ void running_enrichment(const unsigned char *labels, const float *metric,
-                                              float *running, int genes) {
-    __shared__ float hit_sums[128];
-    __shared__ int miss_counts[128];
-    const unsigned char *label = labels + (long)blockIdx.x * genes;
-    float *out = running + (long)blockIdx.x * genes;
-    int t = threadIdx.x;
-    int chunk = (genes + 127) / 128;
-    int begin = t * chunk, end = min(begin + chunk, genes);
-    float hits = 0.0f;
-    int misses = 0;
-    for (int g = begin; g < end; g++) {
-        if (label[g] == 0) hits += fabsf(metric[g]);
-        else misses++;
+// RWKV's time mixing: a decaying, exponentially weighted mean of the values so far in a channel.
+extern "C" __global__ void rwkv_time_mix(int batch, int steps, int channels,
+                                         const float* __restrict__ decay,
+                                         const float* __restrict__ bonus,
+                                         const __half* __restrict__ keys,
+                                         const __half* __restrict__ values,
+                                         __half* __restrict__ out) {
+    const int id = blockIdx.x * blockDim.x + threadIdx.x;
+    if (id >= batch * channels) return;
+    const int c = id % channels;
+    const int first = id / channels * steps * channels + c;
+    const float w = -__expf(decay[c]), u = bonus[c];
+    float above = 0.0f, below = 0.0f, peak = -1e38f;
+    for (int t = 0; t < steps; ++t) {
+        const int at = first + t * channels;
+        const float k = __half2float(keys[at]), v = __half2float(values[at]);
+        float top = fmaxf(peak, u + k);
+        float past = __expf(peak - top), now = __expf(u + k - top);
+        out[at] = __float2half(__fdividef(past * above + now * v, past * below + now));
+        top = fmaxf(peak + w, k);
+        past = __expf(peak + w - top);
+        now = __expf(k - top);
+        above = past * above + now * v;
+        below = past * below + now;
+        peak = top;
     }
-    hit_sums[t] = hits;
-    miss_counts[t] = misses;
-    __syncthreads();
-    if (t == 0) {
-        for (int k = 1; k < 128; k++) {
-            hit_sums[k] += hit_sums[k - 1];
-            miss_counts[k] += miss_counts[k - 1];
+}
+
+static __device__ __forceinline__ ulonglong2 add_decimal128(ulonglong2 a, ulonglong2 b) {
+    unsigned long long low = a.x + b.x;
+    return make_ulonglong2(low, a.y + b.y + (low < a.x));
+}
+
+// SUM(amount) OVER (PARTITION BY account), widened to 128 bits; one warp for each account.
+extern "C" __global__ void running_balance_decimal128(const long long* amounts, const int* counts,
+                                                      ulonglong2* balances, int accounts,
+                                                      int capacity) {
+    int account = (blockIdx.x * blockDim.x + threadIdx.x) >> 5;
+    int lane = threadIdx.x & 31;
+    if (account >= accounts) return;
+    size_t first = (size_t)account * capacity;
+    int n = counts[account];
+    ulonglong2 carry = make_ulonglong2(0, 0);
+    for (int base = 0; base < n; base += 32) {
+        int i = base + lane;
+        long long amount = i < n ? amounts[first + i] : 0;
+        ulonglong2 sum = make_ulonglong2(amount, amount >> 63);
+#pragma unroll
+        for (int d = 1; d < 32; d <<= 1) {
+            ulonglong2 other;
+            other.x = __shfl_up_sync(kAllLanes, sum.x, d);
+            other.y = __shfl_up_sync(kAllLanes, sum.y, d);
+            if (lane >= d) sum = add_decimal128(sum, other);
         }
-    }
-    __syncthreads();
-    hits = t > 0 ? hit_sums[t - 1] : 0.0f;
-    misses = t > 0 ? miss_counts[t - 1] : 0;
-    float all_hits = fmaxf(hit_sums[127], 1.0f), all_misses = max(miss_counts[127], 1);
-    for (int g = begin; g < end; g++) {
-        if (label[g] == 0) hits += fabsf(metric[g]);
-        else misses++;
-        out[g] = hits / all_hits - misses / all_misses;
+        sum = add_decimal128(sum, carry);
+        if (i < n) balances[first + i] = sum;
+        carry.x = __shfl_sync(kAllLanes, sum.x, 31);
+        carry.y = __shfl_sync(kAllLanes, sum.y, 31);
     }
 }
 
 // Histograms
 
-// Counts the four bases seen at every reference position, skipping calls of low quality.
-extern "C" __global__ void pileup_base_counts(const uint8_t *bases, const uint8_t *quals,
-                                              const int *starts, unsigned *counts, long calls,
-                                              int read_length, int min_quality) {
-    long stride = (long)gridDim.x * blockDim.x;
-    for (long i = blockIdx.x * blockDim.x + threadIdx.x; i < calls; i += stride) {
-        if (quals[i] < min_quality) continue;
-        long read = i / read_length;
-        long position = starts[read] + i % read_length;
-        atomicAdd(&counts[4 * position + bases[i]], 1u);
+static __device__ uint64_t mix_distinct_key(uint64_t h) {
+    h = (h ^ (h >> 33)) * 0xff51afd7ed558ccdull;
+    h = (h ^ (h >> 33)) * 0xc4ceb9fe1a85ec53ull;
+    return h ^ (h >> 33);
+}
+
+// APPROX_COUNT_DISTINCT: 1024 HyperLogLog registers for each block, merged at the end.
+extern "C" __global__ void hyperloglog_sketch(const uint64_t* __restrict__ keys, size_t n,
+                                              int* __restrict__ sketch) {
+    __shared__ int ranks[1024];
+    for (int r = threadIdx.x; r < 1024; r += blockDim.x) ranks[r] = 0;
+    __syncthreads();
+    size_t stride = (size_t)gridDim.x * blockDim.x;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride) {
+        uint64_t hash = mix_distinct_key(keys[i]);
+        atomicMax(&ranks[hash >> 54], __clzll((hash << 10) | 512) + 1);
+    }
+    __syncthreads();
+    for (int r = threadIdx.x; r < 1024; r += blockDim.x) {
+        if (ranks[r] > 0) atomicMax(&sketch[r], ranks[r]);
     }
 }
 
-// Splits each cash flow's present value between the two tenor pillars around its payment day.
-extern "C" __global__ void cashflow_ladder(const int *__restrict__ days,
-                                           const double *__restrict__ amounts, double *ladder,
-                                           int n, double rate) {
-    const int pillars[12] = {0, 30, 91, 182, 365, 730, 1095, 1825, 2555, 3650, 7300, 10950};
-    __shared__ double local[12];
-    if (threadIdx.x < 12) local[threadIdx.x] = 0.0;
+// ANALYZE: counts each column's values between 127 sorted bounds, with NaNs in a bin of their own.
+extern "C" __global__ void count_between_bounds(const float* table, const float* bounds,
+                                                unsigned long long* counts, int rows) {
+    __shared__ float edge[127];
+    __shared__ unsigned tally[129];
+    int column = blockIdx.y;
+    if (threadIdx.x < 127) edge[threadIdx.x] = bounds[threadIdx.x];
+    if (threadIdx.x < 129) tally[threadIdx.x] = 0;
     __syncthreads();
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) {
-        int day = days[i];
-        int k = 0;
-        while (k < 10 && day >= pillars[k + 1]) k++;
-        double pv = amounts[i] * exp(-rate * day / 365.0);
-        double w = (double)(day - pillars[k]) / (pillars[k + 1] - pillars[k]);
-        atomicAdd(&local[k], (1.0 - w) * pv);
-        atomicAdd(&local[k + 1], w * pv);
+    const float* values = table + (size_t)column * rows;
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < rows; i += gridDim.x * blockDim.x) {
+        float v = values[i];
+        int bin = 0;
+#pragma unroll
+        for (int step = 64; step > 0; step >>= 1) {
+            if (v >= edge[bin + step - 1]) bin += step;
+        }
+        atomicAdd(&tally[isnan(v) ? 128 : bin], 1u);
     }
     __syncthreads();
-    if (threadIdx.x < 12) atomicAdd(&ladder[threadIdx.x], local[threadIdx.x]);
+    if (threadIdx.x < 129 && tally[threadIdx.x] != 0) {
+        atomicAdd(&counts[column * 129 + threadIdx.x], (unsigned long long)tally[threadIdx.x]);
+    }
 }
 
 // Row and column reductions
 
-// Reflects every column in the unit direction of v, in place, by a block of 128 threads to each.
-extern "C" __global__ void apply_householder(double *a, const double *v, int rows, int lda) {
-    __shared__ double dots[128], norms[128];
-    double *column = a + (size_t)blockIdx.x * lda;
-    int t = threadIdx.x;
-    double dot = 0.0, norm = 0.0;
-    for (int i = t; i < rows; i += blockDim.x) {
-        dot += v[i] * column[i];
-        norm += v[i] * v[i];
+// The distillation loss of each row: the KL divergence between two rows of log-probabilities.
+extern "C" __global__ void distillation_kl(const __half* __restrict__ teacher,
+                                           const __half* __restrict__ student,
+                                           float* __restrict__ loss, int64_t classes) {
+    __shared__ float partial[128];
+    const int64_t row = blockIdx.x * classes;
+    float sum = 0.0f;
+    for (int64_t c = threadIdx.x; c < classes; c += 128) {
+        float p = __half2float(teacher[row + c]);
+        sum += expf(p) * (p - __half2float(student[row + c]));
     }
-    dots[t] = dot;
-    norms[t] = norm;
+    partial[threadIdx.x] = sum;
     __syncthreads();
-    for (int s = blockDim.x / 2; s > 0; s >>= 1) {
-        if (t < s) {
-            dots[t] += dots[t + s];
-            norms[t] += norms[t + s];
-        }
-        __syncthreads();
+    if (threadIdx.x < 32) {
+        sum += partial[threadIdx.x + 32] + partial[threadIdx.x + 64] + partial[threadIdx.x + 96];
+        for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(kAllLanes, sum, d);
+        if (threadIdx.x == 0) loss[blockIdx.x] = sum;
     }
-    double scale = 2.0 * dots[0] / norms[0];
-    for (int i = t; i < rows; i += blockDim.x) column[i] -= scale * v[i];
 }
 
-// Chi-squared against Hardy-Weinberg for each column of genotypes (3 is missing); 32 by 8 threads.
-extern "C" __global__ void hardy_weinberg_test(const signed char *genotypes, float *chi2,
-                                               int people, int snps) {
-    __shared__ int partial[8][3][32];
-    int snp = blockIdx.x * 32 + threadIdx.x;
-    int seen[3] = {0, 0, 0};
-    if (snp < snps) {
-        for (int p = threadIdx.y; p < people; p += 8) {
-            int g = genotypes[(size_t)p * snps + snp];
-            if (g < 3) seen[g]++;
-        }
+// Merges the partial outputs of split attention by their log-sum-exps; one block for each head.
+extern "C" __global__ void merge_attention_splits(const float* partials, const float* lse,
+                                                  __half* out, int splits) {
+    int head = blockIdx.x, dim = blockDim.x;
+    lse += head * splits;
+    float top = -INFINITY;
+    for (int s = 0; s < splits; ++s) top = fmaxf(top, lse[s]);
+    float total = 0.0f, sum = 0.0f;
+    for (int s = 0; s < splits; ++s) {
+        float weight = exp2f(lse[s] - top);
+        total += weight;
+        sum += weight * partials[((size_t)head * splits + s) * dim + threadIdx.x];
     }
-    for (int g = 0; g < 3; g++) partial[threadIdx.y][g][threadIdx.x] = seen[g];
-    __syncthreads();
-    if (threadIdx.y != 0 || snp >= snps) return;
-    for (int y = 1; y < 8; y++)
-        for (int g = 0; g < 3; g++) seen[g] += partial[y][g][threadIdx.x];
-    float n = seen[0] + seen[1] + seen[2];
-    float q = (seen[1] + 2 * seen[2]) / (2 * n);
-    float expected[3] = {n * (1 - q) * (1 - q), 2 * n * q * (1 - q), n * q * q};
-    float total = 0;
-    for (int g = 0; g < 3; g++) {
-        float gap = seen[g] - expected[g];
-        if (expected[g] > 0) total += gap * gap / expected[g];
-    }
-    chi2[snp] = total;
+    out[head * dim + threadIdx.x] = __float2half(sum / total);
 }
 
-// The Shannon diversity and richness of each sample's row of species counts, a warp to a sample.
-extern "C" __global__ void shannon_diversity(const int *__restrict__ counts,
-                                             float *__restrict__ diversity,
-                                             int *__restrict__ richness, int samples, int species) {
-    int sample = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
-    int lane = threadIdx.x % 32;
-    if (sample >= samples) return;
-    const int *row = counts + (size_t)sample * species;
-    int total = 0;
-    for (int s = lane; s < species; s += 32) total += row[s];
-    for (int d = 16; d > 0; d /= 2) total += __shfl_xor_sync(kAllLanes, total, d);
-    float h = 0.0f;
-    int present = 0;
-    for (int s = lane; s < species; s += 32) {
-        if (row[s] > 0) {
-            float p = (float)row[s] / total;
-            h -= p * logf(p);
-            present++;
+// TPC-H query 6: sums price times discount over the rows that pass three column filters.
+extern "C" __global__ void forecast_revenue(const int* __restrict__ ship_date,
+                                            const uint8_t* __restrict__ discount,
+                                            const int16_t* __restrict__ quantity,
+                                            const double* __restrict__ price, double* revenue,
+                                            unsigned rows, int from, int until) {
+    __shared__ double of_warp[8];
+    double sum = 0.0;
+    for (unsigned i = blockIdx.x * 256 + threadIdx.x; i < rows; i += gridDim.x * 256) {
+        int date = ship_date[i];
+        if (date >= from && date < until && discount[i] >= 5 && discount[i] <= 7 &&
+            quantity[i] < 24) {
+            sum += price[i] * (0.01 * discount[i]);
         }
     }
-    for (int d = 16; d > 0; d /= 2) {
-        h += __shfl_down_sync(kAllLanes, h, d);
-        present += __shfl_down_sync(kAllLanes, present, d);
-    }
-    if (lane == 0) {
-        diversity[sample] = h;
-        richness[sample] = present;
+    for (int d = 16; d > 0; d >>= 1) sum += __shfl_xor_sync(kAllLanes, sum, d);
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (int w = 1; w < 8; ++w) sum += of_warp[w];
+        atomicAdd(revenue, sum);
     }
 }
 
 // Tiled matrix products
 
-// Covariances of assets' returns over the days on which both traded, in 16 by 16 tiles.
-extern "C" __global__ void pairwise_complete_covariance(const float *returns, float *cov, int days,
-                                                        int assets, float missing) {
-    __shared__ float xs[16][16], ys[16][16];
-    int tx = threadIdx.x, ty = threadIdx.y;
-    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
-    float sx = 0, sy = 0, sxy = 0;
-    int n = 0;
-    for (int first = 0; first < days; first += 16) {
-        int day = first + ty, other = blockIdx.y * 16 + tx;
-        xs[ty][tx] = day < days && other < assets ? returns[day * assets + other] : missing;
-        ys[ty][tx] = day < days && col < assets ? returns[day * assets + col] : missing;
+// Folds a LoRA adapter into half weights in place, W += scale * B A, in tiles of 32 by 64.
+extern "C" __global__ void merge_lora_adapter(__half2* weights, const __half* b, const __half2* a,
+                                              int pairs, int rank, float scale) {
+    __shared__ float b_tile[32][16];
+    __shared__ float2 a_tile[16][32];
+    int tx = threadIdx.x, ty = threadIdx.y, id = ty * 32 + tx;
+    int top = blockIdx.y * 32, pair = blockIdx.x * 32 + tx;
+    float2 sum[4] = {};
+    for (int r0 = 0; r0 < rank; r0 += 16) {
+        for (int e = id; e < 512; e += 256) {
+            b_tile[e / 16][e % 16] = __half2float(b[(top + e / 16) * rank + r0 + e % 16]);
+            a_tile[e / 32][tx] = __half22float2(a[(r0 + e / 32) * pairs + pair]);
+        }
         __syncthreads();
-        for (int k = 0; k < 16; k++) {
-            float x = xs[k][ty], y = ys[k][tx];
-            if (x != missing && y != missing) {
-                sx += x;
-                sy += y;
-                sxy += x * y;
-                n++;
+#pragma unroll
+        for (int r = 0; r < 16; ++r) {
+            float2 right = a_tile[r][tx];
+#pragma unroll
+            for (int i = 0; i < 4; ++i) {
+                sum[i].x += b_tile[ty * 4 + i][r] * right.x;
+                sum[i].y += b_tile[ty * 4 + i][r] * right.y;
             }
         }
         __syncthreads();
     }
-    if (row < assets && col < assets)
-        cov[row * assets + col] = n > 1 ? (sxy - sx * sy / n) / (n - 1) : 0.0f;
+    for (int i = 0; i < 4; ++i) {
+        size_t at = (size_t)(top + ty * 4 + i) * pairs + pair;
+        float2 w = __half22float2(weights[at]);
+        weights[at] = __floats2half2_rn(w.x + scale * sum[i].x, w.y + scale * sum[i].y);
+    }
 }
 
-// Felsenstein pruning of 20 amino acid states: both children's products, for 16 sites to a block.
-extern "C" __global__ void prune_protein_partials(const double *__restrict__ p_left,
-                                                  const double *__restrict__ p_right,
-                                                  const double *__restrict__ left,
-                                                  const double *__restrict__ right,
-                                                  double *__restrict__ parent, int sites) {
-    __shared__ double pl[20][20], pr[20][20], l[16][20], r[16][20];
-    int state = threadIdx.x, ty = threadIdx.y;
-    int site = blockIdx.x * 16 + ty;
-    int category = blockIdx.y;
-    for (int k = ty; k < 20; k += 16) {
-        pl[k][state] = p_left[category * 400 + k * 20 + state];
-        pr[k][state] = p_right[category * 400 + k * 20 + state];
-    }
-    size_t at = ((size_t)category * sites + site) * 20 + state;
-    if (site < sites) {
-        l[ty][state] = left[at];
-        r[ty][state] = right[at];
-    }
-    __syncthreads();
-    if (site >= sites) return;
-    double a = 0.0, b = 0.0;
-    for (int k = 0; k < 20; k++) {
-        a += pl[state][k] * l[ty][k];
-        b += pr[state][k] * r[ty][k];
-    }
-    parent[at] = a * b;
-}
-
-// A tensor's unfolding times the Khatri-Rao product of b and c, of rank 32; 32 by 8 threads.
-extern "C" __global__ void khatri_rao_product(const float *x, const float *b, const float *c,
-                                              float *out, int ni, int nj, int nk) {
-    __shared__ float xs[32][33];
-    __shared__ float cs[32][32];
-    int r = threadIdx.x, ty = threadIdx.y;
-    int i0 = blockIdx.x * 32, j = blockIdx.y;
-    float acc[4] = {0.0f, 0.0f, 0.0f, 0.0f};
-    for (int k0 = 0; k0 < nk; k0 += 32) {
-        for (int y = ty; y < 32; y += 8) {
-            bool inside = i0 + y < ni && k0 + r < nk;
-            xs[y][r] = inside ? x[((long)(i0 + y) * nj + j) * nk + k0 + r] : 0.0f;
-            cs[y][r] = k0 + y < nk ? c[(k0 + y) * 32 + r] : 0.0f;
+// Late-interaction retrieval: sums, over 32 query tokens, the best match among a document's 64.
+extern "C" __global__ void maxsim_scores(const float* __restrict__ query,
+                                         const __half* __restrict__ documents,
+                                         float* __restrict__ scores, int dim) {
+    __shared__ float q[32][33];
+    __shared__ float d[64][33];
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
+    const __half* document = documents + (size_t)blockIdx.x * 64 * dim;
+    float dot[4][4] = {};
+    for (int k0 = 0; k0 < dim; k0 += 32) {
+        for (int r = warp; r < 32; r += 4) q[r][lane] = query[r * dim + k0 + lane];
+        for (int r = warp; r < 64; r += 4) d[r][lane] = __half2float(document[r * dim + k0 + lane]);
+        __syncthreads();
+#pragma unroll 8
+        for (int k = 0; k < 32; ++k) {
+            for (int i = 0; i < 4; ++i) {
+                for (int j = 0; j < 4; ++j) dot[i][j] += q[ty * 4 + i][k] * d[tx + 16 * j][k];
+            }
         }
         __syncthreads();
-        for (int k = 0; k < 32; k++)
-            for (int m = 0; m < 4; m++) acc[m] += xs[ty + 8 * m][k] * cs[k][r];
-        __syncthreads();
     }
-    for (int m = 0; m < 4; m++) {
-        int i = i0 + ty + 8 * m;
-        if (i < ni) atomicAdd(&out[i * 32 + r], acc[m] * b[j * 32 + r]);
+    float score = 0.0f;
+    for (int i = 0; i < 4; ++i) {
+        float best = fmaxf(fmaxf(dot[i][0], dot[i][1]), fmaxf(dot[i][2], dot[i][3]));
+        for (int m = 8; m > 0; m >>= 1) best = fmaxf(best, __shfl_xor_sync(kAllLanes, best, m));
+        score += best;
     }
+    if (tx == 0) atomicAdd(&scores[blockIdx.x], score);
 }
 
 // Divergent loops
 
-// Extends each seed to the right without gaps until its score falls xdrop below the best so far.
-extern "C" __global__ void xdrop_extend_seeds(const char *query, const char *subject,
-                                              const int *query_at, const int *subject_at,
-                                              int2 *results, int seeds, int query_length,
-                                              int subject_length, int xdrop) {
-    int s = blockIdx.x * blockDim.x + threadIdx.x;
-    if (s >= seeds) return;
-    int q = query_at[s], t = subject_at[s];
-    int score = 0, best = 0, best_length = 0;
-    for (int k = 0; q + k < query_length && t + k < subject_length; k++) {
-        score += query[q + k] == subject[t + k] ? 2 : -3;
-        if (score > best) {
-            best = score;
-            best_length = k + 1;
-        } else if (best - score > xdrop) {
+// SQL LIKE on dictionary-coded characters, going back to the last wildcard after a mismatch.
+extern "C" __global__ void match_like_pattern(const uint8_t* text, const int* lengths,
+                                              const uint8_t* pattern, uint8_t* matches, int rows,
+                                              int width, int pattern_length, int wildcard) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    const uint8_t* s = text + (size_t)row * width;
+    int n = lengths[row], i = 0, p = 0, star = -1, resume = 0;
+    while (i < n) {
+        if (p < pattern_length && pattern[p] == wildcard) {
+            star = p++;
+            resume = i;
+        } else if (p < pattern_length && pattern[p] == s[i]) {
+            ++p;
+            ++i;
+        } else if (star >= 0) {
+            p = star + 1;
+            i = ++resume;
+        } else {
             break;
         }
     }
-    results[s] = make_int2(best, best_length);
+    while (p < pattern_length && pattern[p] == wildcard) ++p;
+    matches[row] = i == n && p == pattern_length;
 }
 
-static __device__ float autocall_uniform(uint64_t *state) {
-    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
-    return ((*state >> 40) + 0.5f) / 16777216.0f;
+static __device__ float next_init_uniform(uint32_t& state) {
+    state = state * 747796405u + 2891336453u;
+    uint32_t word = ((state >> ((state >> 28) + 4)) ^ state) * 277803737u;
+    return (((word >> 22) ^ word) >> 8) * (2.0f / 16777216.0f) - 1.0f;
 }
 
-// Simulates an autocallable note until it is called or matures, with polar-method normals.
-extern "C" __global__ void autocall_payoffs(float *payoffs, int paths, int dates, float vol,
-                                            float rate, float coupon) {
-    int path = blockIdx.x * blockDim.x + threadIdx.x;
-    if (path >= paths) return;
-    uint64_t state = (path + 1) * 0x9E3779B97F4A7C15ULL;
-    state ^= state >> 29;
-    const float dt = 0.25f;
-    float spot = 1.0f;
-    bool knocked_in = false;
-    for (int d = 1; d <= dates; d++) {
-        float u, v, s;
+// Initialises weights from a normal cut at two deviations, by the polar method with rejection.
+extern "C" __global__ void truncated_normal_init(float* weights, int64_t n, unsigned seed,
+                                                 float deviation) {
+    int64_t first = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    uint32_t state = seed ^ ((uint32_t)first * 0x9e3779b9u);
+    for (int64_t i = first; i < n; i += (int64_t)gridDim.x * blockDim.x) {
+        float z;
         do {
-            u = 2.0f * autocall_uniform(&state) - 1.0f;
-            v = 2.0f * autocall_uniform(&state) - 1.0f;
-            s = u * u + v * v;
-        } while (s >= 1.0f || s == 0.0f);
-        float z = u * sqrtf(-2.0f * logf(s) / s);
-        spot *= expf((rate - 0.5f * vol * vol) * dt + vol * sqrtf(dt) * z);
-        if (spot < 0.6f) knocked_in = true;
-        if (spot >= 1.05f) {
-            payoffs[path] = (1.0f + coupon * d) * expf(-rate * d * dt);
-            return;
+            float u, s;
+            do {
+                u = next_init_uniform(state);
+                float v = next_init_uniform(state);
+                s = u * u + v * v;
+            } while (s >= 1.0f || s == 0.0f);
+            z = u * sqrtf(-2.0f * __logf(s) / s);
+        } while (fabsf(z) > 2.0f);
+        weights[i] = deviation * z;
+    }
+}
+
+// SKYLINE OF three costs within each group: a row stops at the first rival that dominates it.
+extern "C" __global__ void skyline_by_group(const int* __restrict__ price,
+                                            const float* __restrict__ distance,
+                                            const int16_t* __restrict__ delay,
+                                            int* __restrict__ beaten_by, int rows, int group) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    int p = price[row], w = delay[row];
+    float d = distance[row];
+    int first = row - row % group, last = min(first + group, rows), winner = -1;
+    for (int j = first; j < last; ++j) {
+        if (price[j] > p || distance[j] > d || delay[j] > w) continue;
+        if (price[j] < p || distance[j] < d || delay[j] < w) {
+            winner = j;
+            break;
         }
     }
-    payoffs[path] = (knocked_in ? fminf(spot, 1.0f) : 1.0f) * expf(-rate * dates * dt);
+    beaten_by[row] = winner;
 }

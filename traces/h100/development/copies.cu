@@ -287,3 +287,35 @@ KERNEL pack_patch_faces(const double* __restrict__ patches, double* __restrict__
         out[i] = patch[z * area + y * side + x];
     }
 }
+
+// Moves the band of a column-major matrix into LAPACK's band storage, with kl spare rows on top.
+KERNEL dense_to_band(const double* a, double* ab, int n, int kl, int ku) {
+    int r = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    int ldab = 2 * kl + ku + 1;
+    if (r >= ldab || j >= n) return;
+    int i = j + r - kl - ku;
+    if (r >= kl && i >= 0 && i < n) {
+        ab[(size_t)j * ldab + r] = a[(size_t)j * n + i];
+    } else {
+        ab[(size_t)j * ldab + r] = 0.0;
+    }
+}
+
+// Turns minus-strand reads (bases 0 to 3) and their qualities to the other strand, in place.
+KERNEL flip_minus_strand_reads(unsigned char* bases, unsigned char* quals, const int* is_minus,
+                               int read_length) {
+    long read = blockIdx.x;
+    if (!is_minus[read]) return;
+    unsigned char* b = bases + read * read_length;
+    unsigned char* q = quals + read * read_length;
+    for (int i = threadIdx.x; i < (read_length + 1) / 2; i += blockDim.x) {
+        int j = read_length - 1 - i;
+        unsigned char left = b[i], right = b[j];
+        b[i] = 3 - right;
+        b[j] = 3 - left;
+        unsigned char tmp = q[i];
+        q[i] = q[j];
+        q[j] = tmp;
+    }
+}

@@ -455,3 +455,55 @@ KERNEL gillespie_outbreaks(const uint32_t* seeds, int* cases, float* durations, 
     cases[trial] = population - susceptible;
     durations[trial] = time;
 }
+
+// Extends each seed to the right without gaps until its score falls xdrop below the best so far.
+KERNEL xdrop_extend_seeds(const char* query, const char* subject, const int* query_at,
+                          const int* subject_at, int2* results, int seeds, int query_length,
+                          int subject_length, int xdrop) {
+    int s = blockIdx.x * blockDim.x + threadIdx.x;
+    if (s >= seeds) return;
+    int q = query_at[s], t = subject_at[s];
+    int score = 0, best = 0, best_length = 0;
+    for (int k = 0; q + k < query_length && t + k < subject_length; k++) {
+        score += query[q + k] == subject[t + k] ? 2 : -3;
+        if (score > best) {
+            best = score;
+            best_length = k + 1;
+        } else if (best - score > xdrop) {
+            break;
+        }
+    }
+    results[s] = make_int2(best, best_length);
+}
+
+static __device__ float autocall_uniform(uint64_t* state) {
+    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+    return ((*state >> 40) + 0.5f) / 16777216.0f;
+}
+
+// Simulates an autocallable note until it is called or matures, with polar-method normals.
+KERNEL autocall_payoffs(float* payoffs, int paths, int dates, float vol, float rate, float coupon) {
+    int path = blockIdx.x * blockDim.x + threadIdx.x;
+    if (path >= paths) return;
+    uint64_t state = (path + 1) * 0x9E3779B97F4A7C15ULL;
+    state ^= state >> 29;
+    const float dt = 0.25f;
+    float spot = 1.0f;
+    bool knocked_in = false;
+    for (int d = 1; d <= dates; d++) {
+        float u, v, s;
+        do {
+            u = 2.0f * autocall_uniform(&state) - 1.0f;
+            v = 2.0f * autocall_uniform(&state) - 1.0f;
+            s = u * u + v * v;
+        } while (s >= 1.0f || s == 0.0f);
+        float z = u * sqrtf(-2.0f * logf(s) / s);
+        spot *= expf((rate - 0.5f * vol * vol) * dt + vol * sqrtf(dt) * z);
+        if (spot < 0.6f) knocked_in = true;
+        if (spot >= 1.05f) {
+            payoffs[path] = (1.0f + coupon * d) * expf(-rate * d * dt);
+            return;
+        }
+    }
+    payoffs[path] = (knocked_in ? fminf(spot, 1.0f) : 1.0f) * expf(-rate * dates * dt);
+}

@@ -330,3 +330,36 @@ KERNEL waveform_monitor(const uchar4* __restrict__ picture, int* scope, int widt
         if (count > 0) atomicAdd(&scope[l * width + x], count);
     }
 }
+
+// Counts the four bases seen at every reference position, skipping calls of low quality.
+KERNEL pileup_base_counts(const uint8_t* bases, const uint8_t* quals, const int* starts,
+                          unsigned* counts, long calls, int read_length, int min_quality) {
+    long stride = (long)gridDim.x * blockDim.x;
+    for (long i = blockIdx.x * blockDim.x + threadIdx.x; i < calls; i += stride) {
+        if (quals[i] < min_quality) continue;
+        long read = i / read_length;
+        long position = starts[read] + i % read_length;
+        atomicAdd(&counts[4 * position + bases[i]], 1u);
+    }
+}
+
+// Splits each cash flow's present value between the two tenor pillars around its payment day.
+KERNEL cashflow_ladder(const int* __restrict__ days, const double* __restrict__ amounts,
+                       double* ladder, int n, double rate) {
+    const int pillars[12] = {0, 30, 91, 182, 365, 730, 1095, 1825, 2555, 3650, 7300, 10950};
+    __shared__ double local[12];
+    if (threadIdx.x < 12) local[threadIdx.x] = 0.0;
+    __syncthreads();
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        int day = days[i];
+        int k = 0;
+        while (k < 10 && day >= pillars[k + 1]) k++;
+        double pv = amounts[i] * exp(-rate * day / 365.0);
+        double w = (double)(day - pillars[k]) / (pillars[k + 1] - pillars[k]);
+        atomicAdd(&local[k], (1.0 - w) * pv);
+        atomicAdd(&local[k + 1], w * pv);
+    }
+    __syncthreads();
+    if (threadIdx.x < 12) atomicAdd(&ladder[threadIdx.x], local[threadIdx.x]);
+}

@@ -560,3 +560,83 @@ KERNEL spectral_element_gradient(const double* __restrict__ field,
         __syncthreads();
     }
 }
+
+// Covariances of assets' returns over the days on which both traded, in 16 by 16 tiles.
+KERNEL pairwise_complete_covariance(const float* returns, float* cov, int days, int assets,
+                                    float missing) {
+    __shared__ float xs[16][16], ys[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    float sx = 0, sy = 0, sxy = 0;
+    int n = 0;
+    for (int first = 0; first < days; first += 16) {
+        int day = first + ty, other = blockIdx.y * 16 + tx;
+        xs[ty][tx] = day < days && other < assets ? returns[day * assets + other] : missing;
+        ys[ty][tx] = day < days && col < assets ? returns[day * assets + col] : missing;
+        __syncthreads();
+        for (int k = 0; k < 16; k++) {
+            float x = xs[k][ty], y = ys[k][tx];
+            if (x != missing && y != missing) {
+                sx += x;
+                sy += y;
+                sxy += x * y;
+                n++;
+            }
+        }
+        __syncthreads();
+    }
+    if (row < assets && col < assets)
+        cov[row * assets + col] = n > 1 ? (sxy - sx * sy / n) / (n - 1) : 0.0f;
+}
+
+// Felsenstein pruning of 20 amino acid states: both children's products, for 16 sites to a block.
+KERNEL prune_protein_partials(const double* __restrict__ p_left, const double* __restrict__ p_right,
+                              const double* __restrict__ left, const double* __restrict__ right,
+                              double* __restrict__ parent, int sites) {
+    __shared__ double pl[20][20], pr[20][20], l[16][20], r[16][20];
+    int state = threadIdx.x, ty = threadIdx.y;
+    int site = blockIdx.x * 16 + ty;
+    int category = blockIdx.y;
+    for (int k = ty; k < 20; k += 16) {
+        pl[k][state] = p_left[category * 400 + k * 20 + state];
+        pr[k][state] = p_right[category * 400 + k * 20 + state];
+    }
+    size_t at = ((size_t)category * sites + site) * 20 + state;
+    if (site < sites) {
+        l[ty][state] = left[at];
+        r[ty][state] = right[at];
+    }
+    __syncthreads();
+    if (site >= sites) return;
+    double a = 0.0, b = 0.0;
+    for (int k = 0; k < 20; k++) {
+        a += pl[state][k] * l[ty][k];
+        b += pr[state][k] * r[ty][k];
+    }
+    parent[at] = a * b;
+}
+
+// A tensor's unfolding times the Khatri-Rao product of b and c, of rank 32; 32 by 8 threads.
+KERNEL khatri_rao_product(const float* x, const float* b, const float* c, float* out, int ni,
+                          int nj, int nk) {
+    __shared__ float xs[32][33];
+    __shared__ float cs[32][32];
+    int r = threadIdx.x, ty = threadIdx.y;
+    int i0 = blockIdx.x * 32, j = blockIdx.y;
+    float acc[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+    for (int k0 = 0; k0 < nk; k0 += 32) {
+        for (int y = ty; y < 32; y += 8) {
+            bool inside = i0 + y < ni && k0 + r < nk;
+            xs[y][r] = inside ? x[((long)(i0 + y) * nj + j) * nk + k0 + r] : 0.0f;
+            cs[y][r] = k0 + y < nk ? c[(k0 + y) * 32 + r] : 0.0f;
+        }
+        __syncthreads();
+        for (int k = 0; k < 32; k++)
+            for (int m = 0; m < 4; m++) acc[m] += xs[ty + 8 * m][k] * cs[k][r];
+        __syncthreads();
+    }
+    for (int m = 0; m < 4; m++) {
+        int i = i0 + ty + 8 * m;
+        if (i < ni) atomicAdd(&out[i * 32 + r], acc[m] * b[j * 32 + r]);
+    }
+}

@@ -490,3 +490,83 @@ KERNEL rigid_body_loads(const double3* __restrict__ arms, const double3* __restr
         for (int k = 0; k < 6; ++k) loads[body * 6 + k] = load[k];
     }
 }
+
+// Reflects every column in the unit direction of v, in place, by a block of 128 threads to each.
+KERNEL apply_householder(double* a, const double* v, int rows, int lda) {
+    __shared__ double dots[128], norms[128];
+    double* column = a + (size_t)blockIdx.x * lda;
+    int t = threadIdx.x;
+    double dot = 0.0, norm = 0.0;
+    for (int i = t; i < rows; i += blockDim.x) {
+        dot += v[i] * column[i];
+        norm += v[i] * v[i];
+    }
+    dots[t] = dot;
+    norms[t] = norm;
+    __syncthreads();
+    for (int s = blockDim.x / 2; s > 0; s >>= 1) {
+        if (t < s) {
+            dots[t] += dots[t + s];
+            norms[t] += norms[t + s];
+        }
+        __syncthreads();
+    }
+    double scale = 2.0 * dots[0] / norms[0];
+    for (int i = t; i < rows; i += blockDim.x) column[i] -= scale * v[i];
+}
+
+// Chi-squared against Hardy-Weinberg for each column of genotypes (3 is missing); 32 by 8 threads.
+KERNEL hardy_weinberg_test(const signed char* genotypes, float* chi2, int people, int snps) {
+    __shared__ int partial[8][3][32];
+    int snp = blockIdx.x * 32 + threadIdx.x;
+    int seen[3] = {0, 0, 0};
+    if (snp < snps) {
+        for (int p = threadIdx.y; p < people; p += 8) {
+            int g = genotypes[(size_t)p * snps + snp];
+            if (g < 3) seen[g]++;
+        }
+    }
+    for (int g = 0; g < 3; g++) partial[threadIdx.y][g][threadIdx.x] = seen[g];
+    __syncthreads();
+    if (threadIdx.y != 0 || snp >= snps) return;
+    for (int y = 1; y < 8; y++)
+        for (int g = 0; g < 3; g++) seen[g] += partial[y][g][threadIdx.x];
+    float n = seen[0] + seen[1] + seen[2];
+    float q = (seen[1] + 2 * seen[2]) / (2 * n);
+    float expected[3] = {n * (1 - q) * (1 - q), 2 * n * q * (1 - q), n * q * q};
+    float total = 0;
+    for (int g = 0; g < 3; g++) {
+        float gap = seen[g] - expected[g];
+        if (expected[g] > 0) total += gap * gap / expected[g];
+    }
+    chi2[snp] = total;
+}
+
+// The Shannon diversity and richness of each sample's row of species counts, a warp to a sample.
+KERNEL shannon_diversity(const int* __restrict__ counts, float* __restrict__ diversity,
+                         int* __restrict__ richness, int samples, int species) {
+    int sample = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+    int lane = threadIdx.x % 32;
+    if (sample >= samples) return;
+    const int* row = counts + (size_t)sample * species;
+    int total = 0;
+    for (int s = lane; s < species; s += 32) total += row[s];
+    for (int d = 16; d > 0; d /= 2) total += __shfl_xor_sync(ALL, total, d);
+    float h = 0.0f;
+    int present = 0;
+    for (int s = lane; s < species; s += 32) {
+        if (row[s] > 0) {
+            float p = (float)row[s] / total;
+            h -= p * logf(p);
+            present++;
+        }
+    }
+    for (int d = 16; d > 0; d /= 2) {
+        h += __shfl_down_sync(ALL, h, d);
+        present += __shfl_down_sync(ALL, present, d);
+    }
+    if (lane == 0) {
+        diversity[sample] = h;
+        richness[sample] = present;
+    }
+}

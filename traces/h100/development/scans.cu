@@ -537,3 +537,67 @@ KERNEL cic_integrators(const int16_t* in, long long* out, int channels, int outp
         out[(size_t)n * channels + channel] = third;
     }
 }
+
+// Sweeps a market order through each book, a warp to a book: the fill at every level, and its cost.
+KERNEL sweep_order_books(const int* __restrict__ sizes, const long long* __restrict__ wanted,
+                         int* fills, long long* costs, int books, int levels) {
+    int book = blockIdx.x * blockDim.y + threadIdx.y;
+    int lane = threadIdx.x;
+    if (book >= books) return;
+    long long left = wanted[book], cost = 0;
+    for (int first = 0; first < levels; first += 32) {
+        int level = first + lane;
+        int size = level < levels ? sizes[book * levels + level] : 0;
+        long long depth = size;
+        for (int d = 1; d < 32; d *= 2) {
+            long long other = __shfl_up_sync(ALL, depth, d);
+            if (lane >= d) depth += other;
+        }
+        long long fill = max(0LL, min((long long)size, left - (depth - size)));
+        if (level < levels) fills[book * levels + level] = (int)fill;
+        cost += fill * (10000 + level);
+        left -= __shfl_sync(ALL, depth, 31);
+    }
+    for (int d = 16; d > 0; d /= 2) cost += __shfl_down_sync(ALL, cost, d);
+    if (lane == 0) costs[book] = cost;
+}
+
+// The running enrichment score of each gene set down a ranked list, by a block of 128 threads.
+KERNEL running_enrichment(const unsigned char* labels, const float* metric, float* running,
+                          int genes) {
+    __shared__ float hit_sums[128];
+    __shared__ int miss_counts[128];
+    const unsigned char* label = labels + (long)blockIdx.x * genes;
+    float* out = running + (long)blockIdx.x * genes;
+    int t = threadIdx.x;
+    int chunk = (genes + 127) / 128;
+    int begin = t * chunk, end = min(begin + chunk, genes);
+    float hits = 0.0f;
+    int misses = 0;
+    for (int g = begin; g < end; g++) {
+        if (label[g] == 0)
+            hits += fabsf(metric[g]);
+        else
+            misses++;
+    }
+    hit_sums[t] = hits;
+    miss_counts[t] = misses;
+    __syncthreads();
+    if (t == 0) {
+        for (int k = 1; k < 128; k++) {
+            hit_sums[k] += hit_sums[k - 1];
+            miss_counts[k] += miss_counts[k - 1];
+        }
+    }
+    __syncthreads();
+    hits = t > 0 ? hit_sums[t - 1] : 0.0f;
+    misses = t > 0 ? miss_counts[t - 1] : 0;
+    float all_hits = fmaxf(hit_sums[127], 1.0f), all_misses = max(miss_counts[127], 1);
+    for (int g = begin; g < end; g++) {
+        if (label[g] == 0)
+            hits += fabsf(metric[g]);
+        else
+            misses++;
+        out[g] = hits / all_hits - misses / all_misses;
+    }
+}

@@ -288,3 +288,58 @@ KERNEL grid_visibilities(const int2* __restrict__ positions, const float2* __res
         atomicAdd(&cell->y, weight * value.y);
     }
 }
+
+static __device__ unsigned bootstrap_xorshift(unsigned& state) {
+    state ^= state << 13;
+    state ^= state >> 17;
+    state ^= state << 5;
+    return state;
+}
+
+// Each thread resamples the (x, y) pairs with replacement and fits the regression slope.
+KERNEL bootstrap_slopes(const float* __restrict__ x, const float* __restrict__ y, float* slopes,
+                        int n, int draws, int replicates) {
+    int b = blockIdx.x * blockDim.x + threadIdx.x;
+    if (b >= replicates) return;
+    unsigned state = 2654435761u * (b + 1);
+    float sx = 0, sy = 0, sxx = 0, sxy = 0;
+    for (int k = 0; k < draws; k++) {
+        int i = bootstrap_xorshift(state) % n;
+        sx += x[i];
+        sy += y[i];
+        sxx += x[i] * x[i];
+        sxy += x[i] * y[i];
+    }
+    slopes[b] = (draws * sxy - sx * sy) / (draws * sxx - sx * sx);
+}
+
+// Applies an LU panel's row interchanges in order to row-major matrices, a thread to a column.
+KERNEL apply_row_pivots(double* matrices, const int* pivots, int rows, int cols, int panel) {
+    int col = blockIdx.x * blockDim.x + threadIdx.x;
+    if (col >= cols) return;
+    double* a = matrices + (size_t)blockIdx.y * rows * cols;
+    const int* ipiv = pivots + blockIdx.y * panel;
+    for (int k = 0; k < panel; k++) {
+        int p = ipiv[k];
+        if (p != k) {
+            double tmp = a[k * cols + col];
+            a[k * cols + col] = a[p * cols + col];
+            a[p * cols + col] = tmp;
+        }
+    }
+}
+
+// Multifrontal extend-add: adds the lower half of each child's update into its parent's front.
+KERNEL extend_add_fronts(const double* updates, const int* jitter, double* fronts, int m,
+                         int front_size) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    long child = blockIdx.z;
+    if (i < m && j <= i) {
+        int spread = front_size / m;
+        int row = i * spread + jitter[child * m + i];
+        int col = j * spread + jitter[child * m + j];
+        double* front = fronts + (child / 2) * front_size * front_size;
+        atomicAdd(&front[col * front_size + row], updates[(child * m + j) * m + i]);
+    }
+}

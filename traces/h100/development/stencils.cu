@@ -467,3 +467,68 @@ KERNEL polyphase_front_end(const char2* __restrict__ samples, const float* __res
         out[first + (size_t)n * branches] = __floats2half2_rn(re, im);
     }
 }
+
+// One explicit time step of Heston's equation on a grid of spot prices by variances.
+KERNEL heston_explicit_step(const double* u, double* next, int ns, int nv, double dv, double dt,
+                            double rate) {
+    const double kappa = 1.5, theta = 0.04, sigma = 0.3, rho = -0.7;
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int j = blockIdx.y * blockDim.y + threadIdx.y;
+    if (i >= ns || j >= nv) return;
+    int c = j * ns + i;
+    if (i == 0 || j == 0 || i == ns - 1 || j == nv - 1) {
+        next[c] = u[c];
+        return;
+    }
+    double v = j * dv;
+    double us = (u[c + 1] - u[c - 1]) / 2;
+    double uss = u[c + 1] - 2 * u[c] + u[c - 1];
+    double uv = (u[c + ns] - u[c - ns]) / (2 * dv);
+    double uvv = (u[c + ns] - 2 * u[c] + u[c - ns]) / (dv * dv);
+    double usv = (u[c + ns + 1] - u[c + ns - 1] - u[c - ns + 1] + u[c - ns - 1]) / (4 * dv);
+    next[c] = u[c] + dt * (0.5 * v * i * i * uss + rho * sigma * v * i * usv +
+                           0.5 * sigma * sigma * v * uvv + rate * i * us +
+                           kappa * (theta - v) * uv - rate * u[c]);
+}
+
+// Slides a position weight matrix of up to 32 columns along both strands; keeps the better score.
+KERNEL score_motif_windows(const unsigned char* __restrict__ genome,
+                           const float* __restrict__ weights, float* __restrict__ scores,
+                           size_t length, int width) {
+    __shared__ float pwm[32][4];
+    for (int k = threadIdx.x; k < width * 4; k += blockDim.x) pwm[k / 4][k % 4] = weights[k];
+    __syncthreads();
+    size_t pos = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (pos + width > length) return;
+    float plus = 0.0f, minus = 0.0f;
+    for (int k = 0; k < width; k++) {
+        int base = genome[pos + k];
+        plus += pwm[k][base];
+        minus += pwm[width - 1 - k][3 - base];
+    }
+    scores[pos] = fmaxf(plus, minus);
+}
+
+// Rolls an American put back through a binomial lattice of up to 255 steps, a block to an option.
+KERNEL american_put_lattice(const float* moneyness, float* prices, int steps, float vol, float rate,
+                            float years) {
+    __shared__ float value[256];
+    int node = threadIdx.x;
+    float strike = 100.0f + 2.0f * moneyness[blockIdx.x];
+    float dt = years / steps;
+    float up = expf(vol * sqrtf(dt));
+    float discount = expf(-rate * dt);
+    float p = (1.0f / discount - 1.0f / up) / (up - 1.0f / up);
+    float spot = 100.0f * powf(up, 2 * node - steps);
+    if (node <= steps) value[node] = fmaxf(strike - spot, 0.0f);
+    __syncthreads();
+    for (int t = steps - 1; t >= 0; t--) {
+        float hold = 0.0f;
+        if (node <= t) hold = discount * (p * value[node + 1] + (1.0f - p) * value[node]);
+        __syncthreads();
+        spot *= up;
+        if (node <= t) value[node] = fmaxf(hold, strike - spot);
+        __syncthreads();
+    }
+    if (node == 0) prices[blockIdx.x] = value[0];
+}
