@@ -79,3 +79,4 @@ class Access:
     thread_stride: int = 0  # in local memory: the bytes from one thread's copy to the next
     block_scope: bool = False  # a global access that is atomic only within its block
     may_unroll: bool = False  # from PTX, whose assembler may unroll the loop that it is in
+    follows_branch: bool = False  # one that the launch decides, and an assembler must keep

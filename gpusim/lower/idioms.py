@@ -20,7 +20,7 @@ _LOGIC = frozenset({"and", "or", "xor"})
 DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
 _BRANCHING = frozenset({"sin", "cos", "tan", "pow", "atan2", "log1p"})
 _SUMS = frozenset({"add", "sub"})
-_WIDE_SLOTS = {"mul": 3, "mad": 3, "min": 4, "max": 4, "abs": 4, "floor_div": 4, "floor_mod": 4}
+_WIDE_SLOTS = {"mul": 3, "mad": 3, **dict.fromkeys(("min", "max", "abs", *DIVISIONS), 4)}
 _UNISSUED = frozenset({"check", "move", "pack", "low_half", "high_half"})
 # For a library's functions, the instructions beyond those of `exp`.
 _HELPERS = {
@@ -143,7 +143,7 @@ def _repeated_divisions(graph: Graph) -> set[Instr]:
         own.update(block.params)
         for instr in block.instrs:
             own.update(instr.results)
-            if instr.op not in DIVISIONS:
+            if instr.op not in DIVISIONS or has_branch(instr):
                 continue
             divisor = instr.args[1]
             is_signed, is_invariant = divisor.dtype.kind == "i", index <= end and divisor not in own

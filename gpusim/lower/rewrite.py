@@ -56,6 +56,7 @@ class Rewriter(Builder):
         self.open_loops: list[tuple[int, _Place]] = []
         self.stack: Stack = ()
         self.native: Native | None = None
+        self.counted_trips = False  # since the last load, in a branch that has been dropped
 
     def run(self) -> Graph:
         ends = loops(self.old)
@@ -69,7 +70,7 @@ class Rewriter(Builder):
                 self._enter(old, arrivals.pop(old), is_header=index in ends)
             place = self.places[-1]
             if index in ends:
-                headers[old] = place.block
+                headers[old], self.counted_trips = place.block, False
                 self.open_loops.append((ends[index], place))
             for instr in old.instrs:
                 self.stack, self.native = instr.stack, instr.native
@@ -95,6 +96,8 @@ class Rewriter(Builder):
             self.copy_action(instr, args, instr.detail)
 
     def copy_action(self, instr: Instr, args: tuple[Value, ...], detail: Any) -> None:
+        if instr.op == "load" and detail.space == "global" and self.counted_trips:
+            detail, self.counted_trips = replace(detail, follows_branch=detail.may_unroll), False
         results = self._fresh(instr.results)
         self.emit(instr.op, args, results, detail, self.lookup(instr.witnesses))
 
@@ -166,6 +169,7 @@ class Rewriter(Builder):
         new.condition = condition = old.condition and self.lookup((old.condition,))[0]
         if isinstance(condition, Constant):
             new.jump(old.targets[not condition.bits], (), old.stack)
+            self.counted_trips |= _counts_left_over_trips(old)
         elif condition:
             positive, negated = algebra.split_constant(condition, "xor")
             if negated:
@@ -222,6 +226,12 @@ class Rewriter(Builder):
         chosen = tuple(self.compute("select", condition, *pair) for pair in pairs)
         fork.block.jump(blocks[0].targets[0], chosen, self.stack)
         return True
+
+
+def _counts_left_over_trips(block: Block) -> bool:
+    """The odd trips of an unrolled loop are each behind a test for equality."""
+    test = block.condition and algebra.split_constant(block.condition, "xor")[0]
+    return bool(test and defined_by(test, "eq", "ne"))
 
 
 def _is_cheap(instr: Instr) -> bool:

@@ -37,7 +37,8 @@ def _regions(instrs: list[Instr], space: str, used: set[Value]) -> Iterator[list
     region: list[Instr] = []
     has_store = False
     for instr in instrs:
-        if has_store and _is_load(instr, space) and instr.detail.mode not in UNCHANGING:
+        may_alias = has_store and _is_load(instr, space) and instr.detail.mode not in UNCHANGING
+        if may_alias or (_is_load(instr, space) and instr.detail.follows_branch):
             yield region
             region, has_store = [], False
         region.append(instr)
