@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpusim.lower.issue_slots import IssueSlots
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
+from gpusim.lower.schedule import UNCHANGING
 from gpusim.machines import Machine
 from gpusim.timing import state
 from gpusim.timing.deferring import Deferrals, deferrals
@@ -129,7 +131,7 @@ def _build(program: Program, machine: Machine) -> Tables:
     deferred = deferrals(program, pricer.plan, live, joining, machine.compiler.unrolled_trips)
     rows = _Rows(code, unread, deferred, machine.compiler.load_counters)
 
-    following = _following_stores(code)
+    following = _following_stores(code, pricer.plan)
     more_rows: list[int] = []
     records = []
     for pc in pcs:
@@ -165,15 +167,17 @@ def _build(program: Program, machine: Machine) -> Tables:
     )
 
 
-def _following_stores(code: list[Instruction]) -> set[int]:
-    """Global stores with nothing but arithmetic between them and the one before."""
+def _following_stores(code: list[Instruction], plan: IssueSlots) -> set[int]:
+    """Global stores with only arithmetic, or loads that go out early, since the one before."""
     found, after_store = set(), False
     for pc, each in enumerate(code):
         if each.op == "store" and each.space == "global":
             found.update([pc] * after_store)
             after_store = True
-        elif each.op in RUN_ENDERS or each.space == "global":
-            after_store = False
+        elif each.space == "global":
+            after_store &= each.detail.mode in UNCHANGING
+        elif each.op in RUN_ENDERS:
+            after_store &= pc in plan.predicated
     return found
 
 
