@@ -50,7 +50,7 @@ class _Stretch:
         if each.op != "load":
             return each.op != "branch" or self.guards < _MOST_GUARDS
         may_alias = each.space in self.stored and each.detail.mode not in UNCHANGING
-        is_held = may_alias or each.detail.follows_branch
+        is_held = may_alias or getattr(each.detail, "follows_branch", False)
         return not is_held and self.words + self.loaded(each) <= self.room
 
     def add(self, pc: int, each: Instruction) -> None:

@@ -175,7 +175,7 @@ def _following_stores(code: list[Instruction], plan: IssueSlots) -> set[int]:
             found.update([pc] * after_store)
             after_store = True
         elif each.space == "global":
-            after_store &= each.detail.mode in UNCHANGING
+            after_store &= getattr(each.detail, "mode", "") in UNCHANGING
         elif each.op in RUN_ENDERS:
             after_store &= pc in plan.predicated
     return found

@@ -81,7 +81,7 @@ def test_branches_that_unrolling_removes_stall_nobody():
     assert run.timing.stalls["branch"][branch] == 16 // 4 * each - last_falls_through
 
 
-@pytest.mark.parametrize(("steps", "expected"), [(0, 1), (4, 3)], ids=["short", "long"])
+@pytest.mark.parametrize(("steps", "expected"), [(0, 1), (4, 1), (8, 3)])
 def test_the_loads_of_predicated_arms_overlap(steps, expected):
     @gs.kernel
     def guarded(x, n):
@@ -131,9 +131,9 @@ def timed(code, registers=32, hits=()):
     return s.time_events(program, words, machine=with_figures(s.H100, STEADY))
 
 
-@pytest.mark.parametrize(("registers", "expected"), [(32, 2), (40, 1)])
+@pytest.mark.parametrize(("registers", "expected"), [(32, 2), (56, 2), (64, 1)])
 def test_early_loads_are_limited_by_the_registers(registers, expected):
-    """Six are kept back, so eight loads of four words need 38."""
+    """Half of them are for loads in flight, so eight loads of four words need 64."""
     code = []
     for first in range(0, 32, 4):
         code += [load(*range(first, first + 4)), s.compute(Cost.FLOAT32, [40], [first])]
