@@ -229,10 +229,9 @@ class Dispatch(Section):
 
     launch_cycles: Cycles
     argument_cycles: Cycles  # a multiprocessor's first read of the kernel's arguments
-    block_interval: Duration  # between the starts of two blocks, over the whole chip
+    block_interval: Duration  # between two blocks, over the whole chip
     block_latency: Cycles  # from a free place to the first instruction of the block that takes it
     warp_interval: Duration  # between the starts of two of its warps
-    retire_interval: Duration = 0.0  # between the ends of two blocks, over the whole chip
 
 
 @dataclass(frozen=True)

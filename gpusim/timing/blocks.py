@@ -137,7 +137,7 @@ def retire(chip: Chip, number: int) -> None:
 
 @inlined
 def free_places(chip: Chip, unit: Multiprocessor) -> None:
-    """Offer the dispatcher those of a multiprocessor's retired blocks. It notes them in turn."""
+    """Offer the dispatcher those of a multiprocessor's retired blocks."""
     number, unit.first_retired = unit.first_retired, NONE
     if number == NONE:
         return
@@ -148,8 +148,6 @@ def free_places(chip: Chip, unit: Multiprocessor) -> None:
     chip.last_free = unit.last_retired
     while number != NONE:
         place = chip.places[number]
-        chip.next_retirement = max(chip.next_retirement, chip.start) + chip.retire_interval
-        place.drained = max(place.drained, int(chip.next_retirement))
         chip.finish = max(chip.finish, place.drained)
         free_stream(chip.inbox, place.stream)
         number = place.younger

@@ -111,7 +111,6 @@ def build_chip(
         queue_entries=unit.queue_entries,
         wavefront_latency=machine.shared.wavefront_latency,
         block_interval=dispatch.block_interval,
-        retire_interval=dispatch.retire_interval,
         block_latency=dispatch.block_latency,
         warp_interval=dispatch.warp_interval,
         in_order_accesses=unit.in_order_accesses,

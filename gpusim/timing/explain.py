@@ -48,7 +48,7 @@ def explain(
     stalls = _stalls(chip, tables, program, machine)
     utilisation = {
         resource: min(float(cycles) / elapsed, 1.0)
-        for resource, cycles in _busy_cycles(chip, tables, blocks).items()
+        for resource, cycles in _busy_cycles(chip, tables, machine, blocks).items()
         if cycles
     }
     if launch >= elapsed:
@@ -120,7 +120,9 @@ def _stalls(
     return stalls
 
 
-def _busy_cycles(chip: state.Chip, tables: Tables, blocks: int) -> dict[str, float]:
+def _busy_cycles(
+    chip: state.Chip, tables: Tables, machine: Machine, blocks: int
+) -> dict[str, float]:
     """By resource, the mean over its copies. Multiprocessors that got no block do not count."""
     ops, memory, units = chip.ops.rows, chip.memory, chip.multiprocessor_count
     schedulers = units * chip.schedulers
@@ -137,7 +139,7 @@ def _busy_cycles(chip: state.Chip, tables: Tables, blocks: int) -> dict[str, flo
         "L2 bandwidth": slices.mean(),
         "link between L2 partitions": memory.link.rows["busy"][0],
         "DRAM bandwidth": memory.channels.rows["busy"].mean(),
-        DISPATCH: blocks * max(chip.block_interval, chip.retire_interval),
+        DISPATCH: blocks * machine.dispatch.block_interval,
     }
     hottest = max(slices.max(), memory.float_sums.rows["busy"].max())
     if hottest > 2 * slices.mean():

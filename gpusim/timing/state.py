@@ -263,7 +263,6 @@ class Chip(Struct):
     load_store_cycles: int  # taken by memory accesses
     blocked_cycles: int  # for which such pipes stood still
     block_interval: float
-    retire_interval: float
     block_latency: int
     warp_interval: float
     in_order_accesses: int
@@ -272,7 +271,6 @@ class Chip(Struct):
     fetch_interval: float
     fetch_latency: int
     next_dispatch: float
-    next_retirement: float
     fresh_place: int
     first_free: int
     last_free: int

@@ -51,16 +51,6 @@ class Idle(Benchmark):
 
 
 @dataclass(frozen=True)
-class Straggler(Benchmark):
-    """Only the last block has work, and that outlasts the ends of all the others."""
-
-    blocks: int
-
-    def launch(self, machine: Machine) -> Launch:
-        return kernels.straggle[self.blocks, 32], (np.ones(32, np.float32), np.int32(64))
-
-
-@dataclass(frozen=True)
 class Stream(Benchmark):
     """Each thread loads `reads` vectors, stores `writes` and ends."""
 

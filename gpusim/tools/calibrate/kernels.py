@@ -29,16 +29,6 @@ def idle(shared_bytes: Const) -> None:
 
 
 @kernel
-def straggle(x: Any, trips: Any) -> None:
-    if ids.block_idx.x == ids.grid_dim.x - 1:
-        value = x[ids.thread_idx.x]
-        for _ in loop(trips):
-            for _ in unroll(32):
-                value = value * value
-        x[ids.thread_idx.x] = value
-
-
-@kernel
 def stream(x: Any, y: Any, reads: Const, writes: Const, width: Const, shared_bytes: Const) -> None:
     """Each thread adds a vector from each of `reads` rows of `x`, and perhaps stores the sum."""
     shared(shared_bytes, np.uint8)

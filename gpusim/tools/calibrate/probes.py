@@ -16,7 +16,6 @@ from gpusim.tools.calibrate.benchmarks import (
     ChaseShared,
     Idle,
     Repeat,
-    Straggler,
     Stream,
     Sweep,
 )
@@ -66,8 +65,7 @@ def _step_beyond(key: str, far: tuple[Chase, Chase], near: tuple[Chase, Chase]) 
 
 
 def _dispatch(units: int) -> Iterator[Probe]:
-    yield _slope("dispatch.retire_interval", Idle(32768, 32), blocks=8192)
-    yield _slope("dispatch.block_interval", Straggler(32 * units), blocks=units)
+    yield _slope("dispatch.block_interval", Idle(32768, 32), blocks=8192)
     yield _slope("dispatch.block_latency", Idle(64 * units, 32, 1), blocks=16 * units)
     yield _slope("dispatch.warp_interval", Idle(64 * units, 1024, 1), threads=32)
     small = (Idle(1, 32), Idle(1, 256), *(Idle(k * units, 256) for k in (1, 2, 8)))
