@@ -10,7 +10,7 @@ from gpusim.ir import ops
 from gpusim.ir.build import defined_by
 from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Constant, Instr, Value
-from gpusim.ir.types import F32, FLOATS, INTEGERS, DType
+from gpusim.ir.types import F16, F32, FLOATS, INTEGERS, DType
 from gpusim.lower.algebra import split_constant
 from gpusim.lower.graph import Graph, incoming_values, loops
 from gpusim.lower.subwords import free_steps, is_slow_conversion
@@ -122,6 +122,8 @@ def _form(instr: Instr, has_reciprocal: bool) -> Form:
     cost, slots = ops.cost_of(instr.op, instr.signature), _wide_slots(instr)
     if is_slow_conversion(instr):
         return Form(Cost.CONVERT, 1, 0)
+    if instr.op == "convert" and instr.signature == (F16, F32):  # a sum with zero, at half rate
+        return Form(Cost.MULTIPLY, 1, 0)
     if instr.op in DIVISIONS:
         helpers = _SIGNED_DIVISION * (instr.args[0].dtype.kind == "i")
         if has_reciprocal:

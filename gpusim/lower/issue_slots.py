@@ -16,10 +16,12 @@ from gpusim.ir.types import FLOATS, INTEGERS
 from gpusim.lower.idioms import is_branching
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.machines import Machine
+from gpusim.machines.parts import Compiler
 
 _NEVER_PREDICATED = frozenset({Cost.BARRIER, Cost.SHUFFLE, Cost.VOTE, Cost.BRANCH})
 _SWAP_LOOP = 7  # instructions, if the first try succeeds
 _UNROLLING = 9  # instructions that choose among the copies of an unrolled loop
+_BEFORE_COPIES = 3  # shared loads with no lanes, which let earlier ones finish first
 _RARE_ROOT = 4  # times fewer instructions than a division's routine
 _AGGREGATION = 6  # instructions that elect one lane to do a warp's atomic
 
@@ -41,6 +43,10 @@ def issue_slots(program: Program, machine: Machine) -> IssueSlots:
         program.derived[key] = _plan(program, machine)
     plan: IssueSlots = program.derived[key]
     return plan
+
+
+def is_copy(each: Instruction) -> bool:
+    return each.op == "load" and getattr(each.detail, "mode", "") == "async"
 
 
 def is_aggregated(each: Instruction) -> bool:
@@ -74,14 +80,14 @@ def _own_slots(each: Instruction, machine: Machine) -> int:
     return each.slots * int(getattr(machine.operations, each.cost).slots) + each.helpers
 
 
-def arguments_read(code: Iterable[Instruction]) -> int:
+def _arguments_read(code: Iterable[Instruction]) -> int:
     reads = (operand for each in code if each.counted for operand in each.reads)
     return len({operand.index // 2 for operand in reads if operand.kind == "parameter"})
 
 
 def _setup(program: Program, machine: Machine) -> int:
     code, compiler = program.instructions, machine.compiler
-    arguments = arguments_read(code)
+    arguments = _arguments_read(code)
     uses_shared = any(each.space == "shared" for each in code)
     return (
         compiler.entry_instructions
@@ -140,27 +146,42 @@ def _stays_in_its_loop(code: list[Instruction], pc: int) -> bool:
     return near > pc and all(min(each.targets, default=far) > pc for each in code[pc:far])
 
 
+def _first_copies(code: list[Instruction]) -> Iterator[int]:
+    """The first asynchronous copy of each run."""
+    seen = False
+    for pc, each in enumerate(code):
+        if is_copy(each) and not seen:
+            yield pc
+        seen = (seen or is_copy(each)) and each.op not in RUN_ENDERS
+
+
+def _plan_branch(plan: IssueSlots, code: list[Instruction], pc: int, compiler: Compiler) -> None:
+    slots, arms = plan.slots, arms_of(code, pc)
+    body = [at for arm in arms for at in arm[:-1]]
+    loads = any((code[at].op, code[at].space) == ("load", "global") for at in body)
+    longest = compiler.longest_predicated * (2 if loads else 1)
+    fits = all(sum(slots[at] for at in arm[:-1]) <= longest for arm in arms)
+    if arms and fits and all(_takes_predicate(code[at]) for at in body):
+        for at, arm in zip((pc, *(arm[-1] for arm in arms)), (*arms, range(0)), strict=True):
+            slots[at], plan.predicated[at] = 0, arm[:-1]
+        for at in body:
+            plan.payers[at] = pc
+        slots[pc] = _arguments_read(code[at] for at in body) * loads
+    elif not code[pc].uniform and (arms or _stays_in_its_loop(code, pc)):
+        plan.gathering.add(pc)
+        slots[pc] += compiler.reconverge_instructions
+
+
 def _plan(program: Program, machine: Machine) -> IssueSlots:
-    code, compiler = program.instructions, machine.compiler
+    code = program.instructions
     slots = [_own_slots(each, machine) for each in code]
-    plan = IssueSlots(slots, list(range(len(code))), {}, set(), set(_before_unrolled_loops(code)))
-    for pc, branch in enumerate(code):
-        if branch.op != "branch" or may_exit(code, branch):
-            continue
-        arms = arms_of(code, pc)
-        body = [at for arm in arms for at in arm[:-1]]
-        loads = any((code[at].op, code[at].space) == ("load", "global") for at in body)
-        longest = compiler.longest_predicated * (2 if loads else 1)
-        fits = all(sum(slots[at] for at in arm[:-1]) <= longest for arm in arms)
-        if arms and fits and all(_takes_predicate(code[at]) for at in body):
-            for at, arm in zip((pc, *(arm[-1] for arm in arms)), (*arms, range(0)), strict=True):
-                slots[at], plan.predicated[at] = 0, arm[:-1]
-            for at in body:
-                plan.payers[at] = pc
-            slots[pc] += arguments_read(code[at] for at in body) * loads
-        elif not branch.uniform and (arms or _stays_in_its_loop(code, pc)):
-            plan.gathering.add(pc)
-            slots[pc] += compiler.reconverge_instructions
+    unrolling = set(_before_unrolled_loops(code))
+    plan = IssueSlots(slots, list(range(len(code))), {}, set(), unrolling)
+    for pc, each in enumerate(code):
+        if each.op == "branch" and not may_exit(code, each):
+            _plan_branch(plan, code, pc, machine.compiler)
+    for pc in _first_copies(code):
+        slots[pc] += _BEFORE_COPIES
     for pc in plan.unrolling:
         slots[pc] += _UNROLLING
     counted = [pc for pc, each in enumerate(code) if each.counted]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.lower.issue_slots import IssueSlots
+from gpusim.lower.issue_slots import IssueSlots, is_copy
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
 from gpusim.lower.schedule import UNCHANGING
 from gpusim.machines import Machine
@@ -74,7 +74,7 @@ class _Rows:
         return rows + [state.OWED_ROW] * (pc in deferred.settling or pc in deferred.trips)
 
     def writes(self, pc: int) -> list[int]:
-        if _is_copy(self.code[pc]):
+        if is_copy(self.code[pc]):
             return [state.COPIES_ROW] * (self.first_register > state.COPIES_ROW)
         return [] if pc in self.unread else self._of(self.code[pc].writes)
 
@@ -106,15 +106,11 @@ def _shared_waits(
             alone = [writes for writes in alone if read.isdisjoint(writes)]
             if not all(map(read.isdisjoint, together)):
                 found[pc], together = {writes[0] for writes in together}, []
-            if (each.op, each.space) == ("load", "global") and not _is_copy(each):
+            if (each.op, each.space) == ("load", "global") and not is_copy(each):
                 (alone if len(alone) < counters - 1 else together).append(each.writes)
         if each.op in RUN_ENDERS:
             alone, together = [], []
     return found if counters else {}
-
-
-def _is_copy(each: Instruction) -> bool:
-    return each.op == "load" and getattr(each.detail, "mode", "") == "async"
 
 
 def _padded(rows: list[int], length: int, filler: int) -> list[int]:
@@ -148,7 +144,7 @@ def _build(program: Program, machine: Machine) -> Tables:
             "next": 0 if code[pc].op in RUN_ENDERS else entries[pc + 1],
             "follows_store": pc in following,
             "trips": deferred.trips.get(pc, 0),
-            "joins": bool(writes) and (_is_copy(code[pc]) or pc in joining),
+            "joins": bool(writes) and (is_copy(code[pc]) or pc in joining),
         }
         records.append(record | prices[pc]._asdict())
     ops = np.zeros(len(pcs) + 1, state.Op.dtype)
