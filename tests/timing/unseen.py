@@ -9,79 +9,111 @@ from tests.timing.rewritten import global_id
 
 
 @gs.kernel
-def melt_frame(ids, wide, long_ids, variables, values, columns: gs.Const):
-    """Unpivots a frame stored by column into rows of an id, a column's code and its value."""
-    row = global_id()
-    rows = ids.size
-    if row < rows:
-        key = ids[row]
-        for column in range(columns):
-            at = column * rows + row
-            long_ids[at] = key
-            variables[at] = column
-            values[at] = wide[at]
+def reflect_pad_rows(x, y, length, pad):
+    """Copies each row of x into y with a mirrored margin of pad samples at both ends."""
+    i = global_id()
+    row = gs.block_idx.y
+    padded = length + 2 * pad
+    if i < padded:
+        j = abs(i - pad)
+        if j >= length:
+            j = 2 * (length - 1) - j
+        y[row * padded + i] = x[row * length + j]
 
 
 @gs.kernel
-def rolling_zscore(series, scores, window: gs.Const):
-    """Scores each value against the mean and deviation of the window that ends at it."""
-    tile = gs.shared(gs.block_dim.x + window - 1, np.float64)
-    t, i = gs.thread_idx.x, global_id()
-    if i < series.size:
-        tile[t + window - 1] = series[i]
-    if t < window - 1:
-        tile[t] = series[min(max(i - window + 1, 0), series.size - 1)]
-    gs.barrier()
-    if i < series.size:
-        total, squares = np.float64(0), np.float64(0)
-        for k in range(window):
-            v = tile[t + k]
-            total += v
-            squares = gs.fma(v, v, squares)
-        mean = total * (1 / window)
-        variance = (squares - total * mean) * (1 / (window - 1))
-        scores[i] = (tile[t + window - 1] - mean) / math.sqrt(max(variance, 1e-12))
+def triangle_area_gather(corners, points, areas):
+    """Gathers the three corners of each triangle of an indexed mesh and writes its area."""
+    t = global_id()
+    if t < areas.size:
+        a, b, c = [3 * corners[3 * t + k] for k in range(3)]
+        origin = [points[a + k] for k in range(3)]
+        u = [points[b + k] - origin[k] for k in range(3)]
+        v = [points[c + k] - origin[k] for k in range(3)]
+        nx = u[1] * v[2] - u[2] * v[1]
+        ny = u[2] * v[0] - u[0] * v[2]
+        nz = u[0] * v[1] - u[1] * v[0]
+        areas[t] = 0.5 * math.sqrt(nx * nx + ny * ny + nz * nz)
 
 
 @gs.kernel
-def weekday_hour_crosstab(seconds, counts, utc_offset):
-    """Counts Unix timestamps by local day of the week and hour of the day."""
-    cells = gs.shared(7 * 24, np.int32)
+def running_peak_drawdown(prices, drawdowns, days):
+    """One warp a series: scans the running maximum and writes each price's drop from it."""
+    series = global_id() // 32
+    lane = gs.lane_id()
+    carry = np.float32(-math.inf)
+    for start in range(0, days, 32):
+        i = series * days + start + lane
+        price = prices[i]
+        peak = price
+        for step in (1, 2, 4, 8, 16):
+            peak = max(peak, gs.shuffle_up(peak, step))
+        peak = max(peak, carry)
+        drawdowns[i] = peak - price
+        carry = gs.shuffle(peak, 31)
+
+
+@gs.kernel
+def split_gradient_bins(bins, gradients, totals, counts, rows):
+    """Sums gradients and counts rows in the 64 bins of one feature for each block_idx.y."""
+    sums = gs.shared(64, np.float32)
+    hits = gs.shared(64, np.int32)
     t = gs.thread_idx.x
-    if t < 7 * 24:
-        cells[t] = 0
+    feature = gs.block_idx.y
+    if t < 64:
+        sums[t] = 0.0
+        hits[t] = 0
     gs.barrier()
-    for i in range(global_id(), seconds.size, gs.grid_dim.x * gs.block_dim.x):
-        hours = ((seconds[i] + utc_offset) // 3600).astype(np.int32)
-        weekday = (hours // 24 + 3) % 7
-        gs.atomic_add(cells, weekday * 24 + hours % 24, 1)
+    for row in range(global_id(), rows, gs.grid_dim.x * gs.block_dim.x):
+        b = bins[feature * rows + row].astype(np.int32)
+        gs.atomic_add(sums, b, gradients[row])
+        gs.atomic_add(hits, b, 1)
     gs.barrier()
-    if t < 7 * 24:
-        gs.atomic_add(counts, t, cells[t])
+    if t < 64:
+        gs.atomic_add(totals, feature * 64 + t, sums[t])
+        gs.atomic_add(counts, feature * 64 + t, hits[t])
 
 
 @gs.kernel
-def pairwise_covariance(frame, present, covariance, rows, columns: gs.Const):
-    """Covariance of every two columns over the rows where both are present, in tiles of 16."""
-    left, right = gs.shared((16, 16), np.float32), gs.shared((16, 16), np.float32)
-    has_left, has_right = gs.shared((16, 16), np.float32), gs.shared((16, 16), np.float32)
+def best_class_index(scores, labels, classes):
+    """One warp a row: finds the index of the highest score, the first of any ties."""
+    row = global_id() // 32
+    if row < labels.size:
+        best = np.float32(-math.inf)
+        where = np.int32(0)
+        for c in range(gs.lane_id(), classes, 32):
+            score = scores[row * classes + c]
+            if score > best:
+                best = score
+                where = np.int32(c)
+        for mask in (16, 8, 4, 2, 1):
+            other, other_where = gs.shuffle_xor((best, where), mask)
+            if other > best or (other == best and other_where < where):
+                best = other
+                where = other_where
+        if gs.lane_id() == 0:
+            labels[row] = where
+
+
+@gs.kernel
+def weight_gradient_tiles(dy, x, dw, batch, outputs, inputs):
+    """dw = dy^T x from half inputs in 32 x 32 tiles, four rows for each thread of 32 x 8."""
+    dy_tile = gs.shared((32, 32), np.float32)
+    x_tile = gs.shared((32, 32), np.float32)
     tx, ty = gs.thread_idx.x, gs.thread_idx.y
-    i0, j0 = gs.block_idx.y * 16, gs.block_idx.x * 16
-    n, sum_x, sum_y, sum_xy = np.float32(0), np.float32(0), np.float32(0), np.float32(0)
-    for first in range(0, rows, 16):
-        at = (first + ty) * columns + tx
-        has_x, has_y = present[at + i0] != 0, present[at + j0] != 0
-        left[ty, tx] = frame[at + i0] if has_x else 0.0
-        right[ty, tx] = frame[at + j0] if has_y else 0.0
-        has_left[ty, tx] = 1.0 if has_x else 0.0
-        has_right[ty, tx] = 1.0 if has_y else 0.0
+    top, left = gs.block_idx.y * 32, gs.block_idx.x * 32
+    acc = [np.float32(0) for _ in range(4)]
+    for start in range(0, batch, 32):
+        for i in range(4):
+            r = ty + 8 * i
+            dy_tile[r, tx] = dy[(start + r) * outputs + top + tx]
+            x_tile[r, tx] = x[(start + r) * inputs + left + tx]
         gs.barrier()
-        for k in range(16):
-            x, y, p, q = left[k, ty], right[k, tx], has_left[k, ty], has_right[k, tx]
-            n = gs.fma(p, q, n)
-            sum_x = gs.fma(x, q, sum_x)
-            sum_y = gs.fma(p, y, sum_y)
-            sum_xy = gs.fma(x, y, sum_xy)
+        for k in range(32):
+            right = x_tile[k, tx]
+            column = dy_tile.load((k, 4 * ty), 4)
+            for i in range(4):
+                acc[i] = gs.fma(column[i], right, acc[i])
         gs.barrier()
-    result = (sum_xy - sum_x * sum_y / n) / (n - 1) if n > 1 else 0.0
-    covariance[(i0 + ty) * columns + j0 + tx] = result
+    for i in range(4):
+        dw[(top + 4 * ty + i) * inputs + left + tx] = acc[i]

@@ -319,3 +319,32 @@ KERNEL flip_minus_strand_reads(unsigned char* bases, unsigned char* quals, const
         q[j] = tmp;
     }
 }
+
+// Packs gradients of uneven sizes into an all-reduce bucket, divided by the number of ranks.
+KERNEL pack_gradient_bucket(const float* grads, const int64_t* sizes, float* bucket,
+                            int64_t capacity, float inv_ranks) {
+    int tensor = blockIdx.y;
+    int64_t offset = 0;
+    for (int t = 0; t < tensor; ++t) offset += sizes[t];
+    const float* src = grads + tensor * capacity;
+    int64_t n = sizes[tensor];
+    int64_t step = (int64_t)gridDim.x * blockDim.x;
+    for (int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += step) {
+        bucket[offset + i] = src[i] * inv_ranks;
+    }
+}
+
+// Cuts an NHWC feature map into the shifted windows of a Swin block, one token for each block row.
+KERNEL partition_shifted_windows(const __half2* __restrict__ map, __half2* __restrict__ windows,
+                                 int side, int pairs, int window, int shift) {
+    int token = blockIdx.x * blockDim.y + threadIdx.y;
+    if (token >= side * side) return;
+    int across = side / window;
+    int which = token / (window * window), inside = token % (window * window);
+    int y = (which / across * window + inside / window + shift) % side;
+    int x = (which % across * window + inside % window + shift) % side;
+    size_t image = (size_t)blockIdx.y * side * side;
+    const __half2* src = map + (image + y * side + x) * pairs;
+    __half2* dst = windows + (image + token) * pairs;
+    for (int c = threadIdx.x; c < pairs; c += blockDim.x) dst[c] = src[c];
+}

@@ -507,3 +507,72 @@ KERNEL autocall_payoffs(float* payoffs, int paths, int dates, float vol, float r
     }
     payoffs[path] = (knocked_in ? fminf(spot, 1.0f) : 1.0f) * expf(-rate * dates * dt);
 }
+
+// SQL LIKE on dictionary-coded characters, going back to the last wildcard after a mismatch.
+KERNEL match_like_pattern(const uint8_t* text, const int* lengths, const uint8_t* pattern,
+                          uint8_t* matches, int rows, int width, int pattern_length, int wildcard) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    const uint8_t* s = text + (size_t)row * width;
+    int n = lengths[row], i = 0, p = 0, star = -1, resume = 0;
+    while (i < n) {
+        if (p < pattern_length && pattern[p] == wildcard) {
+            star = p++;
+            resume = i;
+        } else if (p < pattern_length && pattern[p] == s[i]) {
+            ++p;
+            ++i;
+        } else if (star >= 0) {
+            p = star + 1;
+            i = ++resume;
+        } else {
+            break;
+        }
+    }
+    while (p < pattern_length && pattern[p] == wildcard) ++p;
+    matches[row] = i == n && p == pattern_length;
+}
+
+static __device__ float next_init_uniform(uint32_t& state) {
+    state = state * 747796405u + 2891336453u;
+    uint32_t word = ((state >> ((state >> 28) + 4)) ^ state) * 277803737u;
+    return (((word >> 22) ^ word) >> 8) * (2.0f / 16777216.0f) - 1.0f;
+}
+
+// Initialises weights from a normal cut at two deviations, by the polar method with rejection.
+KERNEL truncated_normal_init(float* weights, int64_t n, unsigned seed, float deviation) {
+    int64_t first = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    uint32_t state = seed ^ ((uint32_t)first * 0x9e3779b9u);
+    for (int64_t i = first; i < n; i += (int64_t)gridDim.x * blockDim.x) {
+        float z;
+        do {
+            float u, s;
+            do {
+                u = next_init_uniform(state);
+                float v = next_init_uniform(state);
+                s = u * u + v * v;
+            } while (s >= 1.0f || s == 0.0f);
+            z = u * sqrtf(-2.0f * __logf(s) / s);
+        } while (fabsf(z) > 2.0f);
+        weights[i] = deviation * z;
+    }
+}
+
+// SKYLINE OF three costs within each group: a row stops at the first rival that dominates it.
+KERNEL skyline_by_group(const int* __restrict__ price, const float* __restrict__ distance,
+                        const int16_t* __restrict__ delay, int* __restrict__ beaten_by, int rows,
+                        int group) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    int p = price[row], w = delay[row];
+    float d = distance[row];
+    int first = row - row % group, last = min(first + group, rows), winner = -1;
+    for (int j = first; j < last; ++j) {
+        if (price[j] > p || distance[j] > d || delay[j] > w) continue;
+        if (price[j] < p || distance[j] < d || delay[j] < w) {
+            winner = j;
+            break;
+        }
+    }
+    beaten_by[row] = winner;
+}

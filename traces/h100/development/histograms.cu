@@ -363,3 +363,50 @@ KERNEL cashflow_ladder(const int* __restrict__ days, const double* __restrict__ 
     __syncthreads();
     if (threadIdx.x < 12) atomicAdd(&ladder[threadIdx.x], local[threadIdx.x]);
 }
+
+static __device__ uint64_t mix_distinct_key(uint64_t h) {
+    h = (h ^ (h >> 33)) * 0xff51afd7ed558ccdull;
+    h = (h ^ (h >> 33)) * 0xc4ceb9fe1a85ec53ull;
+    return h ^ (h >> 33);
+}
+
+// APPROX_COUNT_DISTINCT: 1024 HyperLogLog registers for each block, merged at the end.
+KERNEL hyperloglog_sketch(const uint64_t* __restrict__ keys, size_t n, int* __restrict__ sketch) {
+    __shared__ int ranks[1024];
+    for (int r = threadIdx.x; r < 1024; r += blockDim.x) ranks[r] = 0;
+    __syncthreads();
+    size_t stride = (size_t)gridDim.x * blockDim.x;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride) {
+        uint64_t hash = mix_distinct_key(keys[i]);
+        atomicMax(&ranks[hash >> 54], __clzll((hash << 10) | 512) + 1);
+    }
+    __syncthreads();
+    for (int r = threadIdx.x; r < 1024; r += blockDim.x) {
+        if (ranks[r] > 0) atomicMax(&sketch[r], ranks[r]);
+    }
+}
+
+// ANALYZE: counts each column's values between 127 sorted bounds, with NaNs in a bin of their own.
+KERNEL count_between_bounds(const float* table, const float* bounds, unsigned long long* counts,
+                            int rows) {
+    __shared__ float edge[127];
+    __shared__ unsigned tally[129];
+    int column = blockIdx.y;
+    if (threadIdx.x < 127) edge[threadIdx.x] = bounds[threadIdx.x];
+    if (threadIdx.x < 129) tally[threadIdx.x] = 0;
+    __syncthreads();
+    const float* values = table + (size_t)column * rows;
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < rows; i += gridDim.x * blockDim.x) {
+        float v = values[i];
+        int bin = 0;
+#pragma unroll
+        for (int step = 64; step > 0; step >>= 1) {
+            if (v >= edge[bin + step - 1]) bin += step;
+        }
+        atomicAdd(&tally[isnan(v) ? 128 : bin], 1u);
+    }
+    __syncthreads();
+    if (threadIdx.x < 129 && tally[threadIdx.x] != 0) {
+        atomicAdd(&counts[column * 129 + threadIdx.x], (unsigned long long)tally[threadIdx.x]);
+    }
+}

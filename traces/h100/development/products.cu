@@ -640,3 +640,65 @@ KERNEL khatri_rao_product(const float* x, const float* b, const float* c, float*
         if (i < ni) atomicAdd(&out[i * 32 + r], acc[m] * b[j * 32 + r]);
     }
 }
+
+// Folds a LoRA adapter into half weights in place, W += scale * B A, in tiles of 32 by 64.
+KERNEL merge_lora_adapter(__half2* weights, const __half* b, const __half2* a, int pairs, int rank,
+                          float scale) {
+    __shared__ float b_tile[32][16];
+    __shared__ float2 a_tile[16][32];
+    int tx = threadIdx.x, ty = threadIdx.y, id = ty * 32 + tx;
+    int top = blockIdx.y * 32, pair = blockIdx.x * 32 + tx;
+    float2 sum[4] = {};
+    for (int r0 = 0; r0 < rank; r0 += 16) {
+        for (int e = id; e < 512; e += 256) {
+            b_tile[e / 16][e % 16] = __half2float(b[(top + e / 16) * rank + r0 + e % 16]);
+            a_tile[e / 32][tx] = __half22float2(a[(r0 + e / 32) * pairs + pair]);
+        }
+        __syncthreads();
+#pragma unroll
+        for (int r = 0; r < 16; ++r) {
+            float2 right = a_tile[r][tx];
+#pragma unroll
+            for (int i = 0; i < 4; ++i) {
+                sum[i].x += b_tile[ty * 4 + i][r] * right.x;
+                sum[i].y += b_tile[ty * 4 + i][r] * right.y;
+            }
+        }
+        __syncthreads();
+    }
+    for (int i = 0; i < 4; ++i) {
+        size_t at = (size_t)(top + ty * 4 + i) * pairs + pair;
+        float2 w = __half22float2(weights[at]);
+        weights[at] = __floats2half2_rn(w.x + scale * sum[i].x, w.y + scale * sum[i].y);
+    }
+}
+
+// Late-interaction retrieval: sums, over 32 query tokens, the best match among a document's 64.
+KERNEL maxsim_scores(const float* __restrict__ query, const __half* __restrict__ documents,
+                     float* __restrict__ scores, int dim) {
+    __shared__ float q[32][33];
+    __shared__ float d[64][33];
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
+    const __half* document = documents + (size_t)blockIdx.x * 64 * dim;
+    float dot[4][4] = {};
+    for (int k0 = 0; k0 < dim; k0 += 32) {
+        for (int r = warp; r < 32; r += 4) q[r][lane] = query[r * dim + k0 + lane];
+        for (int r = warp; r < 64; r += 4) d[r][lane] = __half2float(document[r * dim + k0 + lane]);
+        __syncthreads();
+#pragma unroll 8
+        for (int k = 0; k < 32; ++k) {
+            for (int i = 0; i < 4; ++i) {
+                for (int j = 0; j < 4; ++j) dot[i][j] += q[ty * 4 + i][k] * d[tx + 16 * j][k];
+            }
+        }
+        __syncthreads();
+    }
+    float score = 0.0f;
+    for (int i = 0; i < 4; ++i) {
+        float best = fmaxf(fmaxf(dot[i][0], dot[i][1]), fmaxf(dot[i][2], dot[i][3]));
+        for (int m = 8; m > 0; m >>= 1) best = fmaxf(best, __shfl_xor_sync(ALL, best, m));
+        score += best;
+    }
+    if (tx == 0) atomicAdd(&scores[blockIdx.x], score);
+}

@@ -570,3 +570,59 @@ KERNEL shannon_diversity(const int* __restrict__ counts, float* __restrict__ div
         richness[sample] = present;
     }
 }
+
+// The distillation loss of each row: the KL divergence between two rows of log-probabilities.
+KERNEL distillation_kl(const __half* __restrict__ teacher, const __half* __restrict__ student,
+                       float* __restrict__ loss, int64_t classes) {
+    __shared__ float partial[128];
+    const int64_t row = blockIdx.x * classes;
+    float sum = 0.0f;
+    for (int64_t c = threadIdx.x; c < classes; c += 128) {
+        float p = __half2float(teacher[row + c]);
+        sum += expf(p) * (p - __half2float(student[row + c]));
+    }
+    partial[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x < 32) {
+        sum += partial[threadIdx.x + 32] + partial[threadIdx.x + 64] + partial[threadIdx.x + 96];
+        for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(ALL, sum, d);
+        if (threadIdx.x == 0) loss[blockIdx.x] = sum;
+    }
+}
+
+// Merges the partial outputs of split attention by their log-sum-exps; one block for each head.
+KERNEL merge_attention_splits(const float* partials, const float* lse, __half* out, int splits) {
+    int head = blockIdx.x, dim = blockDim.x;
+    lse += head * splits;
+    float top = -INFINITY;
+    for (int s = 0; s < splits; ++s) top = fmaxf(top, lse[s]);
+    float total = 0.0f, sum = 0.0f;
+    for (int s = 0; s < splits; ++s) {
+        float weight = exp2f(lse[s] - top);
+        total += weight;
+        sum += weight * partials[((size_t)head * splits + s) * dim + threadIdx.x];
+    }
+    out[head * dim + threadIdx.x] = __float2half(sum / total);
+}
+
+// TPC-H query 6: sums price times discount over the rows that pass three column filters.
+KERNEL forecast_revenue(const int* __restrict__ ship_date, const uint8_t* __restrict__ discount,
+                        const int16_t* __restrict__ quantity, const double* __restrict__ price,
+                        double* revenue, unsigned rows, int from, int until) {
+    __shared__ double of_warp[8];
+    double sum = 0.0;
+    for (unsigned i = blockIdx.x * 256 + threadIdx.x; i < rows; i += gridDim.x * 256) {
+        int date = ship_date[i];
+        if (date >= from && date < until && discount[i] >= 5 && discount[i] <= 7 &&
+            quantity[i] < 24) {
+            sum += price[i] * (0.01 * discount[i]);
+        }
+    }
+    for (int d = 16; d > 0; d >>= 1) sum += __shfl_xor_sync(ALL, sum, d);
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (int w = 1; w < 8; ++w) sum += of_warp[w];
+        atomicAdd(revenue, sum);
+    }
+}

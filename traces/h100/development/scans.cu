@@ -601,3 +601,93 @@ KERNEL running_enrichment(const unsigned char* labels, const float* metric, floa
         out[g] = hits / all_hits - misses / all_misses;
     }
 }
+
+// Top-p filter: keeps each row's sorted weights until the mass before them passes the threshold.
+KERNEL nucleus_filter(const float* __restrict__ sorted_logits, float* __restrict__ kept, int vocab,
+                      float inv_temp, float threshold) {
+    __shared__ float warp_mass[32];
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+    size_t row = (size_t)blockIdx.x * vocab;
+    float top = sorted_logits[row], carried = 0.0f;
+    for (int base = 0; base < vocab; base += blockDim.x) {
+        int i = base + threadIdx.x;
+        float weight = i < vocab ? __expf((sorted_logits[row + i] - top) * inv_temp) : 0.0f;
+        float mass = weight;
+        for (int d = 1; d < 32; d *= 2) {
+            float other = __shfl_up_sync(ALL, mass, d);
+            if (lane >= d) mass += other;
+        }
+        if (lane == 31) warp_mass[warp] = mass;
+        __syncthreads();
+        if (warp == 0) {
+            float total = lane < warps ? warp_mass[lane] : 0.0f;
+            for (int d = 1; d < 32; d *= 2) {
+                float other = __shfl_up_sync(ALL, total, d);
+                if (lane >= d) total += other;
+            }
+            warp_mass[lane] = total;
+        }
+        __syncthreads();
+        float before = carried + (warp > 0 ? warp_mass[warp - 1] : 0.0f) + mass - weight;
+        if (i < vocab) kept[row + i] = before < threshold ? weight : 0.0f;
+        carried += warp_mass[warps - 1];
+        __syncthreads();
+    }
+}
+
+// RWKV's time mixing: a decaying, exponentially weighted mean of the values so far in a channel.
+KERNEL rwkv_time_mix(int batch, int steps, int channels, const float* __restrict__ decay,
+                     const float* __restrict__ bonus, const __half* __restrict__ keys,
+                     const __half* __restrict__ values, __half* __restrict__ out) {
+    const int id = blockIdx.x * blockDim.x + threadIdx.x;
+    if (id >= batch * channels) return;
+    const int c = id % channels;
+    const int first = id / channels * steps * channels + c;
+    const float w = -__expf(decay[c]), u = bonus[c];
+    float above = 0.0f, below = 0.0f, peak = -1e38f;
+    for (int t = 0; t < steps; ++t) {
+        const int at = first + t * channels;
+        const float k = __half2float(keys[at]), v = __half2float(values[at]);
+        float top = fmaxf(peak, u + k);
+        float past = __expf(peak - top), now = __expf(u + k - top);
+        out[at] = __float2half(__fdividef(past * above + now * v, past * below + now));
+        top = fmaxf(peak + w, k);
+        past = __expf(peak + w - top);
+        now = __expf(k - top);
+        above = past * above + now * v;
+        below = past * below + now;
+        peak = top;
+    }
+}
+
+static __device__ __forceinline__ ulonglong2 add_decimal128(ulonglong2 a, ulonglong2 b) {
+    unsigned long long low = a.x + b.x;
+    return make_ulonglong2(low, a.y + b.y + (low < a.x));
+}
+
+// SUM(amount) OVER (PARTITION BY account), widened to 128 bits; one warp for each account.
+KERNEL running_balance_decimal128(const long long* amounts, const int* counts, ulonglong2* balances,
+                                  int accounts, int capacity) {
+    int account = (blockIdx.x * blockDim.x + threadIdx.x) >> 5;
+    int lane = threadIdx.x & 31;
+    if (account >= accounts) return;
+    size_t first = (size_t)account * capacity;
+    int n = counts[account];
+    ulonglong2 carry = make_ulonglong2(0, 0);
+    for (int base = 0; base < n; base += 32) {
+        int i = base + lane;
+        long long amount = i < n ? amounts[first + i] : 0;
+        ulonglong2 sum = make_ulonglong2(amount, amount >> 63);
+#pragma unroll
+        for (int d = 1; d < 32; d <<= 1) {
+            ulonglong2 other;
+            other.x = __shfl_up_sync(ALL, sum.x, d);
+            other.y = __shfl_up_sync(ALL, sum.y, d);
+            if (lane >= d) sum = add_decimal128(sum, other);
+        }
+        sum = add_decimal128(sum, carry);
+        if (i < n) balances[first + i] = sum;
+        carry.x = __shfl_sync(ALL, sum.x, 31);
+        carry.y = __shfl_sync(ALL, sum.y, 31);
+    }
+}

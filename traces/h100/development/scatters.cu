@@ -343,3 +343,49 @@ KERNEL extend_add_fronts(const double* updates, const int* jitter, double* front
         atomicAdd(&front[col * front_size + row], updates[(child * m + j) * m + i]);
     }
 }
+
+// Casts the selected strings of a heap to CHAR(width), padded with blanks; eight lanes a string.
+KERNEL take_strings_padded(const char* __restrict__ heap, const uint32_t* __restrict__ starts,
+                           const uint8_t* __restrict__ lengths, const int* __restrict__ selection,
+                           char* __restrict__ out, int count, int width) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) >> 3;
+    if (row >= count) return;
+    int source = selection[row];
+    const char* text = heap + starts[source];
+    int length = lengths[source];
+    for (int k = threadIdx.x & 7; k < width; k += 8) {
+        out[(size_t)row * width + k] = k < length ? text[k] : ' ';
+    }
+}
+
+// Applies Adagrad in place to the embedding rows of a batch, one row picked from each shard.
+KERNEL sparse_adagrad_step(float* weights, float* squares, const float* grads,
+                           const int64_t* local_rows, int shards, int shard_rows, int dim,
+                           float rate) {
+    int shard = blockIdx.x * blockDim.y + threadIdx.y;
+    if (shard >= shards) return;
+    int64_t row = (int64_t)shard * shard_rows + local_rows[shard];
+    for (int d = threadIdx.x; d < dim; d += 32) {
+        float g = grads[(int64_t)shard * dim + d];
+        float sum = squares[row * dim + d] + g * g;
+        squares[row * dim + d] = sum;
+        weights[row * dim + d] -= rate * g / (sqrtf(sum) + 1e-8f);
+    }
+}
+
+// Follows order line to order to customer, giving a nullable column and its validity bitmap.
+KERNEL snowflake_lookup(const int* __restrict__ order_of_line,
+                        const int* __restrict__ customer_of_order,
+                        const uint32_t* __restrict__ balance_valid,
+                        const double* __restrict__ balance, double* __restrict__ out,
+                        uint32_t* __restrict__ out_valid, size_t lines) {
+    size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    bool valid = false;
+    if (i < lines) {
+        int customer = customer_of_order[order_of_line[i]];
+        valid = (balance_valid[customer >> 5] >> (customer & 31)) & 1;
+        out[i] = valid ? balance[customer] : 0.0;
+    }
+    unsigned word = __ballot_sync(ALL, valid);
+    if ((threadIdx.x & 31) == 0 && i < lines) out_valid[i >> 5] = word;
+}

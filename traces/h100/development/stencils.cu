@@ -532,3 +532,48 @@ KERNEL american_put_lattice(const float* moneyness, float* prices, int steps, fl
     }
     if (node == 0) prices[blockIdx.x] = value[0];
 }
+
+// Local response normalisation over five neighbouring channels of an NCHW tensor.
+KERNEL local_response_norm(const float* in, float* out, int channels, int pixels, float alpha) {
+    int pixel = blockIdx.x * blockDim.x + threadIdx.x;
+    if (pixel >= pixels) return;
+    in += (size_t)blockIdx.y * channels * pixels + pixel;
+    out += (size_t)blockIdx.y * channels * pixels + pixel;
+    float back2 = 0.0f, back1 = 0.0f, here = in[0], ahead1 = in[pixels];
+    for (int c = 0; c < channels; ++c) {
+        float ahead2 = c + 2 < channels ? in[(c + 2) * pixels] : 0.0f;
+        float energy =
+            back2 * back2 + back1 * back1 + here * here + ahead1 * ahead1 + ahead2 * ahead2;
+        float root = rsqrtf(2.0f + alpha * energy);
+        out[c * pixels] = here * root * sqrtf(root);
+        back2 = back1;
+        back1 = here;
+        here = ahead1;
+        ahead1 = ahead2;
+    }
+}
+
+// A vocoder's transposed convolution (8 taps, stride 4) after a leaky ReLU; 4 samples a thread.
+KERNEL conv_transpose_stride4(const float* __restrict__ x, const float4* __restrict__ taps,
+                              const float* __restrict__ bias, float4* __restrict__ y,
+                              int in_channels, int frames) {
+    int t = blockIdx.x * blockDim.x + threadIdx.x;
+    int channel = blockIdx.y;
+    if (t >= frames) return;
+    float b = bias[channel];
+    float4 sum = make_float4(b, b, b, b);
+#pragma unroll 4
+    for (int c = 0; c < in_channels; ++c) {
+        float now = x[c * frames + t];
+        float before = t > 0 ? x[c * frames + t - 1] : 0.0f;
+        now = fmaxf(now, 0.1f * now);
+        before = fmaxf(before, 0.1f * before);
+        float4 head = taps[(c * gridDim.y + channel) * 2];
+        float4 tail = taps[(c * gridDim.y + channel) * 2 + 1];
+        sum.x += now * head.x + before * tail.x;
+        sum.y += now * head.y + before * tail.y;
+        sum.z += now * head.z + before * tail.z;
+        sum.w += now * head.w + before * tail.w;
+    }
+    y[channel * frames + t] = sum;
+}
