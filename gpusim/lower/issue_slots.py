@@ -140,10 +140,18 @@ def _before_unrolled_loops(code: list[Instruction]) -> Iterator[int]:
             yield from islice((at for at in reversed(range(first)) if code[at].counted), 1)
 
 
-def _stays_in_its_loop(code: list[Instruction], pc: int) -> bool:
-    """Whether both ways of a branch lead ahead, and meet before any loop around it ends."""
-    near, far = sorted(code[pc].targets)
-    return near > pc and all(min(each.targets, default=far) > pc for each in code[pc:far])
+def _forks(code: list[Instruction]) -> set[int]:
+    """The branches whose ways both lead ahead, and meet before any loop around them ends."""
+    found: set[int] = set()
+    around = [(-1, len(code))]  # the bounds of loops, the innermost last
+    for pc in reversed(range(len(code))):
+        while around[-1][0] > pc:
+            around.pop()
+        if (start := min(code[pc].targets, default=pc + 1)) <= pc:
+            around.append((start, pc))
+        elif code[pc].op == "branch" and max(code[pc].targets) <= around[-1][1]:
+            found.add(pc)
+    return found
 
 
 def _first_copies(code: list[Instruction]) -> Iterator[int]:
@@ -155,7 +163,8 @@ def _first_copies(code: list[Instruction]) -> Iterator[int]:
         seen = (seen or is_copy(each)) and each.op not in RUN_ENDERS
 
 
-def _plan_branch(plan: IssueSlots, code: list[Instruction], pc: int, compiler: Compiler) -> None:
+def _predicate(plan: IssueSlots, code: list[Instruction], pc: int, compiler: Compiler) -> None:
+    """Make predicates of it, if its arms are short enough."""
     slots, arms = plan.slots, arms_of(code, pc)
     body = [at for arm in arms for at in arm[:-1]]
     loads = any((code[at].op, code[at].space) == ("load", "global") for at in body)
@@ -167,9 +176,6 @@ def _plan_branch(plan: IssueSlots, code: list[Instruction], pc: int, compiler: C
         for at in body:
             plan.payers[at] = pc
         slots[pc] = _arguments_read(code[at] for at in body) * loads
-    elif not code[pc].uniform and (arms or _stays_in_its_loop(code, pc)):
-        plan.gathering.add(pc)
-        slots[pc] += compiler.reconverge_instructions
 
 
 def _plan(program: Program, machine: Machine) -> IssueSlots:
@@ -177,9 +183,13 @@ def _plan(program: Program, machine: Machine) -> IssueSlots:
     slots = [_own_slots(each, machine) for each in code]
     unrolling = set(_before_unrolled_loops(code))
     plan = IssueSlots(slots, list(range(len(code))), {}, set(), unrolling)
+    forks = _forks(code)
     for pc, each in enumerate(code):
         if each.op == "branch" and not may_exit(code, each):
-            _plan_branch(plan, code, pc, machine.compiler)
+            _predicate(plan, code, pc, machine.compiler)
+            if pc in forks and pc not in plan.predicated and not each.uniform:
+                plan.gathering.add(pc)
+                slots[pc] += machine.compiler.reconverge_instructions
     for pc in _first_copies(code):
         slots[pc] += _BEFORE_COPIES
     for pc in plan.unrolling:

@@ -230,8 +230,6 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
         if op.kind == ARITHMETIC:
             book(chip, op.pipe + warp.calendars, time, op.interval)
             ready, time = time + op.latency + crowding, time + op.gap
-            if op.rare_slots and events.access_cost(pop(chip.inbox, queue)):
-                ready = time = _take_rare_path(chip, op, warp, cycle, max(ready, time))
         elif op.kind < LOAD:
             ready, time = _enqueue(chip, op, place, queue, time)
         entry = ready << chip.op_bits | number
@@ -239,6 +237,9 @@ def issue_warp(chip: Chip, place_number: int, member: int) -> bool:
             entry, time = global_access(chip, index, number, queue, time), time + op.gap
         if place.logged:
             _log(chip, index, number, cycle, time)
+        if op.rare_slots and events.access_cost(pop(chip.inbox, queue)):
+            warp.released = time = _take_rare_path(chip, op, warp, cycle, max(ready, time))
+            entry = time << chip.op_bits | number
         if op.late_reads < op.more_end:
             entry = pass_on_wait(chip, index, number, cycle, entry)
         if op.joins:

@@ -99,17 +99,20 @@ def _shared_waits(
     """
     found: dict[int, set[int]] = {}
     alone: list[tuple[int, ...]] = []
-    together: list[tuple[int, ...]] = []
+    together: set[int] = set()
     for pc, each in enumerate(code):
         if each.counted:
             read = registers_read(each).difference(deferred.awaited.get(pc, ()))
             alone = [writes for writes in alone if read.isdisjoint(writes)]
-            if not all(map(read.isdisjoint, together)):
-                found[pc], together = {writes[0] for writes in together}, []
+            if not read.isdisjoint(together):
+                found[pc], together = together, set()
             if (each.op, each.space) == ("load", "global") and not is_copy(each):
-                (alone if len(alone) < counters - 1 else together).append(each.writes)
+                if len(alone) < counters - 1:
+                    alone.append(each.writes)
+                else:
+                    together.update(each.writes)
         if each.op in RUN_ENDERS:
-            alone, together = [], []
+            alone, together = [], set()
     return found if counters else {}
 
 

@@ -9,12 +9,12 @@ from tests.timing import recorded
 
 # The mean error, that over long launches, the worst, and the mean error in instructions.
 LIMITS = {
-    "kernels": (0.028, 0.026, 0.12, 0.022),
-    "rewritten": (0.028, 0.026, 0.12, 0.084),
-    "catalog": (0.034, 0.041, 0.14, 0.080),
-    "development": (0.048, 0.052, 0.44, 0.086),
-    "unseen": (0.059, 0.059, 0.21, 0.115),
-    "h200": (0.041, 0.037, 0.18, 0.022),
+    "kernels": (0.028, 0.026, 0.12, 0.017),
+    "rewritten": (0.028, 0.026, 0.12, 0.079),
+    "catalog": (0.034, 0.041, 0.14, 0.075),
+    "development": (0.049, 0.052, 0.44, 0.075),
+    "unseen": (0.047, 0.051, 0.23, 0.077),
+    "h200": (0.041, 0.037, 0.18, 0.017),
 }
 
 

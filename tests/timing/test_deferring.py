@@ -116,19 +116,58 @@ def test_a_shared_store_sinks_below_the_branch_that_loads_a_halo(waits, expected
     assert round_trips(launch(halo).timing) == expected
 
 
+@pytest.mark.parametrize(("guards", "expected"), [(4, 1), (5, 2), (9, 3)])
+def test_few_predicates_are_spent_on_stores_that_wait_for_their_loads(guards, expected):
+    @gs.kernel
+    def stage(x, n):
+        tile, i = gs.shared((guards, 32), np.int32), gs.thread_idx.x
+        for row in gs.unroll(guards):
+            if i < n + row:
+                tile[row, i] = x[row, i]
+        gs.barrier()
+        x[63, i] = tile[guards - 1, i]
+
+    assert round_trips(launch(stage, 32).timing) == expected
+
+
+@pytest.mark.parametrize(
+    ("between", "expected"),
+    [("div.rn.f32", 2), ("div.approx.f32", 1), ("mul.rn.f32", 1), ("div.u32", 1)],
+)
+def test_no_load_passes_a_routine_with_a_branch_in_it(between, expected):
+    two_loads = kernel(
+        f"""mad.wide.u32 %out, %i, 4, %out; ld.global.u32 %r0, [%out]; {between} %r1, %i, %r0;
+        ld.global.u32 %r2, [%out+1024]; add.s32 %r1, %r1, %r2; st.global.u32 [%out], %r1;"""
+    )
+    assert round_trips(launch(two_loads).timing) == expected
+
+
+@pytest.mark.parametrize(("test", "expected"), [("setp.eq.u32 %p1, %r3, 0", 2), ("", 1)])
+def test_the_odd_trips_of_a_loop_stay_apart_though_the_launch_decides_them(test, expected):
+    """An assembler does not know the block's size, and so keeps the branch."""
+    second = "mov.u32 %r3, %ntid.x; " + (test or "setp.gt.u32 %p1, %r3, 99")
+    trips = kernel(
+        f"""mad.wide.u32 %out, %i, 4, %out; ld.global.u32 %r0, [%out]; add.s32 %r0, %r0, %i;
+        {second}; @%p1 bra done; ld.global.u32 %r2, [%out+1024]; mul.lo.s32 %r0, %r0, %r2;
+        done: st.global.u32 [%out], %r0;"""
+    )
+    assert round_trips(launch(trips).timing) == expected
+
+
 def load(*writes):
     each = s.access("load", "global", writes, size=4 * len(writes))
     each.detail = Access("global", each.size, Element((), ()), frozenset())
     return each
 
 
-def timed(code, registers=32, hits=()):
+def timed(code, registers=32, hits=(), counters=0):
     """Each access has a line of its own, but `hits` have that of the first."""
     lines = {pc: 1000 * pc * (pc not in hits) for pc, each in enumerate(code) if each.space}
     accesses = [word for pc, line in lines.items() for word in s.touch(pc, lines=[line])]
     words = s.begin(0) + s.run(0) + accesses + s.end()
     program = s.program(*code, s.leave(), registers=registers)
-    return s.time_events(program, words, machine=with_figures(s.H100, STEADY))
+    machine = with_figures(s.H100, STEADY | {"compiler.load_counters": counters})
+    return s.time_events(program, words, machine=machine)
 
 
 @pytest.mark.parametrize(("registers", "expected"), [(32, 2), (56, 2), (64, 1)])
@@ -149,3 +188,13 @@ def test_deferred_work_waits_for_every_one_of_many_operands(slow):
     code = [load(10), s.compute(Cost.FENCE), *loads, wide, load(13), last]
     hits = {2 + register for register in range(5) if register != slow} | {8}
     assert round_trips(timed([*code, s.compute(Cost.FLOAT32, [], [12])], hits=hits)) == 3
+
+
+@pytest.mark.parametrize(("awaited", "expected"), [(1, 2), (2, 3)])
+def test_loads_beyond_the_last_counter_are_waited_for_together(awaited, expected):
+    """Only the fifth misses L1. The load before the fence keeps a counter, as nothing reads it."""
+    last = load(12)
+    last.reads = s.registers([awaited])
+    code = [load(10), s.compute(Cost.FENCE), *map(load, range(5)), s.compute(Cost.INTEGER, [], [0])]
+    code += [last, s.compute(Cost.FLOAT32, [], [12])]
+    assert round_trips(timed(code, hits={2, 3, 4, 5}, counters=4)) == expected

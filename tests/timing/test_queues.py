@@ -81,3 +81,22 @@ def test_a_wide_product_holds_more_issue_slots():
         return one_warp(code, s.run(0) * count, {"multiprocessor.wide_product_slots": 9}).cycles
 
     assert cycles(200) - cycles(100) == 100 * (1 + 9)
+
+
+@pytest.mark.parametrize(("lines_apart", "passes"), [(0, 1), (4, 1 + 3 * 0.5)])
+def test_a_load_takes_more_passes_for_the_further_lines_that_it_awaits(lines_apart, passes):
+    """Four lines that are in L1 take one pass. The first load's have come by the fence's end."""
+
+    def busy(loads):
+        words = s.run(0) + s.touch(0, lines=range(4))
+        for number in range(1, loads + 1):
+            first = number * lines_apart
+            words += s.run(3) + s.touch(3, lines=range(first, first + 4))
+        code = [s.access("load", "global"), s.compute(Cost.FENCE), s.jump()]
+        timing = one_warp([*code, s.access("load", "global"), s.jump()], words, figures)
+        return timing.utilisation["shared memory and L1 pipe"] * (
+            timing.cycles - timing.launch_cycles
+        )
+
+    figures = {"l1.replay_share": 0.5}
+    assert busy(40) - busy(20) == pytest.approx(20 * passes)

@@ -18,8 +18,15 @@ def absorbing(x):
     x[0, i] = x[1, i] + x[2, i] + x[3, i]
 
 
+@gs.kernel
+def dividing_zero(x):
+    i = gs.thread_idx.x
+    x[0, i] = int(np.float32(i) / np.float32(x[1, i]))
+
+
 @pytest.mark.parametrize(
-    ("function", "name"), [(absorbing, "h100"), (absorbing, "mi300x"), (summing(16), "h100")]
+    ("function", "name"),
+    [(absorbing, "h100"), (absorbing, "mi300x"), (summing(16), "h100"), (dividing_zero, "h100")],
 )
 def test_instructions_that_are_never_issued_have_no_negative_stall(function, name):
     run = function[1, 32](np.ones((16, 32), np.int32), machine=name, record=True)
