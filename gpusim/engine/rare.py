@@ -1,6 +1,7 @@
 """Divisions and roots with rare operands, for which a GPU calls a slower routine.
 
-A zero, subnormal, infinite or invalid operand gives such a result, so results are tested.
+They are known by a result that is zero, subnormal or not finite. That misses a subnormal operand
+whose result is normal.
 """
 
 from __future__ import annotations

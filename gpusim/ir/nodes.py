@@ -141,6 +141,7 @@ class Function:
     local_bytes: int = 0
     # For each buffer in local memory, by number: its start and size within one thread's bytes.
     local_spans: dict[int, tuple[int, int]] = field(default_factory=dict)
+    most_registers: int | None = None  # for each thread, if its author has set a bound
 
 
 def walk(nodes: list[Node]) -> Iterator[Node]:

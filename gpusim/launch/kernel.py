@@ -38,7 +38,9 @@ def lowered(function: Function, pairs_syncs: bool = True) -> Program:
     if pairs_syncs:
         pair_warp_syncs(function.body)
     verify(function)
-    return lower(from_structured(function), function.shared_bytes, function.local_bytes)
+    program = lower(from_structured(function), function.shared_bytes, function.local_bytes)
+    program.registers = min(program.registers, function.most_registers or program.registers)
+    return program
 
 
 @contextmanager

@@ -259,11 +259,19 @@ def _as_int32(value: Value) -> Value | None:
 class Fuser(Rewriter):
     """The last rewrite: forms integer multiply-adds, and moves constants into memory accesses."""
 
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.fused: set[Instr] = set()  # the products of several instructions that a sum has taken
+
     def simplify(self, op: str, args: tuple[Value, ...], dtype: DType) -> Value | None:
         if op == "add" and dtype in INTEGERS:
             for product, addend in (args, args[::-1]):
                 if factors := defined_by(product, "mul"):
-                    self.native = self.native or factors.native
+                    if factors in self.fused:  # it is worth an instruction of its own
+                        continue
+                    if factors.native:
+                        self.fused.add(factors)
+                        self.native = self.native or replace(factors.native)
                     narrow = [x for x in map(_as_int32, factors.args) if x and dtype == I64]
                     if narrow[1:]:
                         return self.view(

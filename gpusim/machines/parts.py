@@ -256,9 +256,7 @@ class Operation(Section):
     interval: Annotated[int, whole(1, 1024)]  # cycles for which it holds the pipe
     slots: Annotated[int, whole(1, 1024)] = 1  # issue slots: more than one for a routine
     holds_warp: Flag = False  # a routine with a branch in it, which nothing else overlaps
-    rare_slots: Count = (
-        0  # added to a float division whose operand is zero, subnormal or not finite
-    )
+    rare_slots: Count = 0  # added to a float division whose result is zero, subnormal or not finite
     rare_latency: Cycles = 0
 
 

@@ -30,7 +30,7 @@ _ROWS = (
     (r"(sin|cos|div)\.approx\.ftz\.f32|(sin|cos)\.approx\.f32", Cost.SPECIAL, 1),
     (r"div\.approx\.f32", Cost.SPECIAL, 4),
     (r"div\.full\..*", Cost.SPECIAL, 7),
-    (r"rcp\.rn\.(ftz\.)?f32", Cost.DIVIDE_FLOAT, 0),
+    (r"(rcp|rsqrt)\.approx\.ftz\.f64", Cost.SPECIAL, 1),
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from gpusim.ptx.structure import Structurer
 from gpusim.ptx.symbols import Linked, Variable
 from gpusim.ptx.syntax import Routine, Unit
 
+_REGISTERS, _REGISTER_GRANULE = 1 << 16, 8  # of every multiprocessor that runs PTX
 _CLUSTERS = ("explicitcluster", "reqnctapercluster")
 
 
@@ -27,6 +29,17 @@ class Translated:
     regions: list[Region]
     written: frozenset[int]  # the numbers of the regions
     takes_parameters: bool  # through a pointer, and so needs them in memory
+
+
+def _most_registers(routine: Routine) -> int | None:
+    """The assembler spills what would not fit in the bounds that a kernel declares."""
+    attributes = routine.attributes
+    bounds = list(attributes.get("maxnreg", ()))
+    threads = attributes.get("maxntid") or attributes.get("reqntid")
+    if threads and (blocks := math.prod(attributes.get("minnctapersm") or (0,))):
+        warps = blocks * max(-(-math.prod(threads) // 32), 1)
+        bounds.append(_REGISTERS // (32 * warps) & -_REGISTER_GRANULE)
+    return min(bounds, default=None)
 
 
 class Entry:
@@ -77,6 +90,7 @@ class Entry:
             regions.shared_bytes,
             frame,
             {region.number: (0, frame) for region in regions.in_space("local")},
+            _most_registers(self.routine),
         )
         written = frozenset(resolver.written)
         return Translated(function, regions.all, written, resolver.takes_parameters)

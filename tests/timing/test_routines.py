@@ -72,10 +72,10 @@ def test_warps_that_add_to_words_of_their_own_do_not_take_turns():
     assert adding_cycles(256, 1) < 1.2 * adding_cycles(32, 1)
 
 
-def instructions(body):
+def instructions(body, bits=1):
     text = f"mad.wide.u32 %out, %i, 8, %out; ld.global.u32 %r0, [%out]; {body}"
     run = kernel(f"{{ .reg .b16 %a, %b; {text} st.global.u32 [%out], %r0; }}")[1, 32]
-    return run(np.ones(64, np.int32), timing=False).counters.instructions
+    return run(np.full(128, bits, np.int32), timing=False, check=False).counters.instructions
 
 
 @pytest.mark.parametrize(
@@ -89,3 +89,38 @@ def instructions(body):
 )
 def test_parts_of_words_and_conditional_updates_need_no_instruction_of_their_own(body, assembled):
     assert instructions(body) - instructions("") == assembled
+
+
+def test_every_sum_that_shares_a_wide_product_is_counted():
+    def sums(count):
+        product = "cvt.u64.u32 %d1, %r0; mul.lo.s64 %d1, %d1, %d1;"
+        adding = "ld.global.u64 %d2, [{0}]; add.s64 %d2, %d2, %d1; st.global.u64 [{0}], %d2;"
+        return instructions(product + "".join(adding.format(f"%out+{8 * k}") for k in range(count)))
+
+    assert sums(9) - sums(3) == 6 * 4
+
+
+@pytest.mark.parametrize(
+    ("opcode", "slots"), [("rcp.rn.f32", 1), ("rcp.rn.ftz.f32", 1), ("rcp.approx.f32", 0)]
+)
+def test_only_a_rounded_reciprocal_has_a_slow_path(opcode, slots):
+    plain, rare = (instructions(f"{opcode} %r0, %r0;", bits) for bits in (0x40400000, 0))
+    assert rare - plain == slots * DIVISION.rare_slots
+
+
+@pytest.mark.parametrize(
+    ("bounds", "most"), [(".maxnreg 24", 24), (".maxntid 1024, 1, 1 .minnctapersm 2", 32)]
+)
+def test_launch_bounds_cap_the_registers(bounds, most, tmp_path):
+    def registers(attributes):
+        loads = "".join(f"ld.volatile.global.f64 g{k}, [x+{8 * k}];" for k in range(16))
+        sums = "".join(f"add.f64 g0, g0, g{k};" for k in range(1, 16))
+        (tmp_path / "k.ptx").write_text(
+            f""".version 8.0 .target sm_90 .address_size 64
+            .visible .entry k(.param .u64 p) {attributes} {{
+            .reg .b64 x; .reg .f64 g<16>; ld.param.u64 x, [p];
+            {loads} div.rn.f64 g0, g0, g1; {sums} st.global.f64 [x], g0; ret; }}"""
+        )
+        return gs.load_ptx(tmp_path / "k.ptx")["k"][1, 1](np.ones(16)).program.registers
+
+    assert registers(bounds) == most < registers("")
