@@ -78,5 +78,6 @@ class Access:
     offset: int = 0  # bytes, added to the address
     thread_stride: int = 0  # in local memory: the bytes from one thread's copy to the next
     block_scope: bool = False  # a global access that is atomic only within its block
+    skips_l1: bool = False  # a global load that is told to read L2
     may_unroll: bool = False  # from PTX, whose assembler may unroll the loop that it is in
     follows_branch: bool = False  # one that the launch decides, and an assembler must keep

@@ -46,7 +46,7 @@ def issue_slots(program: Program, machine: Machine) -> IssueSlots:
 
 
 def is_copy(each: Instruction) -> bool:
-    return each.op == "load" and getattr(each.detail, "mode", "") == "async"
+    return each.op == "load" and each.detail.mode == "async"
 
 
 def is_aggregated(each: Instruction) -> bool:

@@ -160,7 +160,8 @@ class L1(Section):
     store_bytes_per_cycle: Rate  # to L2
     backlog_cycles: Cycles  # how far its requests may run ahead of L2 and DRAM
     keeps_stores: Flag = False  # whether a store takes a line as it passes
-    joined_lines: Count = 0  # the most in a store that joins the one before it
+    open_lines: Annotated[int, whole(1, 256)] = 1  # if so, a store may join one to the last so many
+    joined_lines: Count = 0  # a store of more lines joins only while L2 keeps it waiting
     replay_share: Duration = 0.0  # of the lines that a load awaits, those that arrive apart
 
 
@@ -186,7 +187,9 @@ class L2(Section):
     write_cycles: Duration  # and a write
     atomic_cycles: Duration  # between integer atomics on one address
     float_atomic_cycles: Duration
-    atomic_line_cycles: Duration = 0.0  # the least that an atomic holds its slice
+    passing_cycles: Duration = 0.0  # for which an atomic holds the slice that passes it home
+    contention_cycles: Duration = 0.0  # and a store, if the home partition writes its line too
+    contention_span: Cycles = 0  # or did, so lately
     partial_ways: Ways = 64  # a set with more partly written lines sends the oldest too
     merge_cycles: Duration = 0.0  # for which a read to complete such a line holds its slice
     slice_turns: Annotated[int, one_of(1, 2, 4, 8)] = 1  # two slices alternate for so many each

@@ -35,6 +35,7 @@ class Request:
     mode: str = ""
     lanes: int = 32  # those that give an address
     block_scope: bool = False
+    skips_l1: bool = False
     may_unroll: bool = False  # the loop that it is in
 
 

@@ -152,6 +152,7 @@ class Resolver:
             mode,
             thread_stride=e.code.frame_bytes * (space == "local"),
             block_scope=request.block_scope and space == "global",
+            skips_l1=request.skips_l1 and space == "global",
             may_unroll=request.may_unroll,
         )
         return e.view(address, U64 if space == "global" else U32), access

@@ -6,7 +6,7 @@ import math
 
 from gpusim.engine import events
 from gpusim.native.jit import compiled, count_bits, inlined
-from gpusim.timing.caches import look_up, mark, note_store, valid_sectors
+from gpusim.timing.caches import look_up, mark, note_store, store_entry, valid_sectors
 from gpusim.timing.calendars import book, booked_until
 from gpusim.timing.memory_state import Request
 from gpusim.timing.prefetch import beyond_page
@@ -137,15 +137,24 @@ def _load_line(chip: Chip, request: Request, index: int) -> int:
 
 
 @inlined
-def _store_line(chip: Chip, request: Request, seat: int, joins: bool) -> int:
-    """The sectors to send. One that `joins` its warp's last store shares those that both have."""
-    word = request.word
-    sectors = events.line_sectors(word)
+def _store_line(chip: Chip, request: Request, is_narrow: bool) -> None:
+    """Leave the request the sectors that it adds to any store that it joins."""
+    word, joins = request.word, False
+    sectors, line = events.line_sectors(word), events.line_number(word)
     if chip.keeps_stores:
-        way = look_up(chip.l1, chip.turn, l1_set(request.route), events.line_number(word))
+        way = look_up(chip.l1, chip.turn, l1_set(request.route), line)
         mark(way, sectors & ~events.line_partial_sectors(word), 0)
-        sectors = note_store(way, seat, sectors, joins)
-    return count_bits(sectors)
+        unit, entry = chip.multiprocessors[chip.turn], store_entry(way.key)
+        open_store = chip.open_stores[chip.turn * chip.open_lines + entry]
+        is_waiting = open_store.window < chip.start and chip.departed < unit.accepted
+        joins = open_store.line == line + 1 and (is_narrow or is_waiting)
+        if not joins:
+            entry = unit.next_open
+            unit.next_open = (entry + 1) * (entry + 1 < chip.open_lines)
+            open_store = chip.open_stores[chip.turn * chip.open_lines + entry]
+            open_store.line, open_store.window = line + 1, chip.start
+        sectors = note_store(way, entry, sectors, joins)
+    request.count, request.repeats = count_bits(sectors), joins
 
 
 @compiled
@@ -176,11 +185,10 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
                 complete = max(complete, ready)
                 continue
         elif op.kind == STORE:
-            joins = op.follows_store != 0 and lines <= chip.joined_lines
-            request.count = _store_line(chip, request, owner.seat, joins)
+            _store_line(chip, request, lines <= chip.joined_lines)
         elif op.kind == ATOMIC:
             # The event does not say which lines have the repeated addresses.
-            request.passes = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines
+            request.repeats = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines
             request.count = (cost & 0xFF if lines == 1 else 1) * (op.meeting == FLOATING)
         departure += count_bits(events.line_sectors(request.word)) * chip.memory.port_cycles
         index += 1

@@ -60,9 +60,9 @@ def _take_place(chip: Chip) -> int:
     layer, multiprocessor = divmod(number, chip.multiprocessor_count)
     chip.places[number].multiprocessor = multiprocessor
     for member in range(chip.block_warps):
+        scheduler = (layer * chip.block_warps + member) % chip.schedulers
         warp = chip.warps[number * chip.block_warps + member]
-        warp.seat = layer * chip.block_warps + member
-        warp.calendars = warp.seat % chip.schedulers * chip.scheduler_calendars
+        warp.calendars = scheduler * chip.scheduler_calendars
     return number
 
 

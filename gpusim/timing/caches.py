@@ -63,14 +63,19 @@ def meets_merge(way: Way) -> bool:
 
 
 @inlined
-def note_store(way: Way, writer: int, sectors: int, joins: bool) -> int:
+def store_entry(key: int) -> int:
+    return key >> _FILLED_SHIFT & 0xFF
+
+
+@inlined
+def note_store(way: Way, entry: int, sectors: int, joins: bool) -> int:
     """The sectors that a store adds to those which it joins in a line of L1.
 
-    Nothing there is dirty, so those bits and the next hold the last store's sectors and warp.
+    Nothing there is dirty, so those bits and the next hold its open store's sectors and entry.
     """
-    earlier = dirty_sectors(way.key) * (joins and way.key >> _FILLED_SHIFT & 0xFF == writer)
+    earlier = dirty_sectors(way.key) * joins
     way.key &= ~(0xFFFF << _DIRTY_SHIFT)
-    way.key |= (earlier | sectors) << _DIRTY_SHIFT | writer << _FILLED_SHIFT
+    way.key |= (earlier | sectors) << _DIRTY_SHIFT | entry << _FILLED_SHIFT
     return sectors & ~earlier
 
 

@@ -81,12 +81,21 @@ def _cross_link(memory: MemorySystem, packets: int, time: float) -> float:
 
 
 @inlined
-def _go_home(memory: MemorySystem, packets: int, time: float) -> float:
+def _go_home(memory: MemorySystem, packets: int, request: float, time: float) -> float:
     """When a write reaches its line's home. From another partition, a slice passes it on."""
     if _home(memory) == memory.partition:
         return time
     near = memory.slices[_slice(memory, memory.partition)]
-    return _cross_link(memory, packets, max(time, serve(memory, near, memory.least_read_cycles)))
+    return _cross_link(memory, packets, max(time, serve(memory, near, request)))
+
+
+@inlined
+def _contend(memory: MemorySystem, way: Way, time: float) -> None:
+    """A store is slow to pass on while its line is being written from the home partition too."""
+    if _home(memory) == memory.partition:
+        way.ready = max(way.ready, int(time) + memory.contention_span)
+    elif way.ready > time:
+        _use_slice(memory, memory.partition, memory.contention_cycles, memory.contention_cycles)
 
 
 @inlined
@@ -175,19 +184,22 @@ def _dirty(memory: MemorySystem, way: Way, valid: int, sectors: int) -> None:
 
 
 @inlined
-def store_line(memory: MemorySystem, word: int, sent: int, time: float) -> int:
+def store_line(memory: MemorySystem, word: int, sent: int, joins: bool, time: float) -> int:
     """When L2 has acknowledged the store. The mask of partly written sectors is one more packet.
 
-    Only `sent` sectors travel: the rest went with its warp's last store.
+    One that `joins` an earlier store is no request of its own, and adds only `sent` sectors.
     """
     sectors, partial = events.line_sectors(word), events.line_partial_sectors(word)
-    home = _home(memory)
+    home, requests = _home(memory), int(not joins)
     if sent:
-        packets = sent + (partial != 0)
-        time = _go_home(memory, packets, _send(memory, packets, time))
+        packets = sent + requests * (partial != 0)
+        time = _send(memory, packets, time)
+        time = _go_home(memory, packets, requests * memory.least_read_cycles, time)
         data = packets * memory.write_cycles
-        time = max(time, _use_slice(memory, home, memory.least_write_cycles, data))
+        time = max(time, _use_slice(memory, home, requests * memory.least_write_cycles, data))
     way = _l2_way(memory, home)
+    if requests:
+        _contend(memory, way, time)
     unknown = partial & ~valid_sectors(way.key)
     _dirty(memory, way, sectors & ~partial, sectors)
     if unknown:
@@ -212,17 +224,20 @@ def update_line(
     partition, home, line = memory.partition, _home(memory), memory.line
     count = count_bits(sectors)
     packets = count + (count > 1)
-    time = _go_home(memory, packets, _send(memory, packets, time))
     whole = count_bits(sectors & ~partial)
+    time = _go_home(memory, packets, memory.least_read_cycles, _send(memory, packets, time))
+    if home != partition:  # the slice that passes it on does no atomic of its own meanwhile
+        passing = 2 * memory.write_cycles if whole else (1 + passes) * memory.passing_cycles
+        time = max(time, serve(memory, memory.slice_data[_slice(memory, partition)], passing))
     cycles = whole * memory.write_cycles + (count - whole + passes) * memory.atomic_cycles
     if floats:
         sums = memory.float_sums[scramble(line << 3 | lowest_bit(sectors)) % FLOAT_SUMS]
         time = max(time, serve(memory, sums, floats * memory.float_atomic_cycles))
         cycles = max(cycles, (floats - 1) * memory.float_atomic_cycles)
-    time = max(time, _use_slice(memory, home, memory.least_atomic_cycles, cycles))
+    time = max(time, _use_slice(memory, home, memory.least_read_cycles, cycles))
     way = _l2_way(memory, home)
     if sectors & ~valid_sectors(way.key):  # it comes round again, once they are there
-        _use_slice(memory, home, memory.least_atomic_cycles, cycles)
+        _use_slice(memory, home, memory.least_read_cycles, cycles)
     ready = _fill(memory, way, sectors, time + cycles - memory.atomic_cycles)
     _dirty(memory, way, 0, sectors)
     return ready + memory.far_latency * (home != partition)

@@ -32,10 +32,17 @@ class Request(Struct):
     route: int
     time: float  # when it sets out; once it has been served, when it is complete
     earlier: int  # for a load, when the line's other sectors reach L1: a time or a promise
-    passes: Annotated[float, np.float32]  # of an atomic, after each sector's first
+    repeats: Annotated[float, np.float32]  # an atomic's further passes; 1 if a store joins another
     promise: Annotated[int, np.int16]  # that of its access
     kind: Annotated[int, np.uint8]  # that of its op
     count: Annotated[int, np.uint8]  # a store's sectors to send; an atomic's float sums in turn
+
+
+class OpenStore(Struct):
+    """One of the last lines that a multiprocessor has sent. Later stores may join it."""
+
+    line: int  # plus one
+    window: int  # in which it was sent
 
 
 class Server(Struct):
@@ -126,7 +133,9 @@ class MemorySystem(Struct):
     least_read_cycles: float
     least_write_cycles: float
     merge_cycles: float
-    least_atomic_cycles: float
+    passing_cycles: float
+    contention_cycles: float
+    contention_span: int
     atomic_cycles: float
     float_atomic_cycles: float
     turnaround: float

@@ -202,10 +202,10 @@ class Pricer:
         kind, interval, words = state.BANKED, 1, max(each.size // 4, 1)
         if each.space == "global":
             kind, interval = _GLOBAL_KINDS[each.op], words
-            mode = getattr(each.detail, "mode", "")
+            mode = each.detail.mode
             if kind == state.ATOMIC:
                 kind = _PLAIN_ATOMICS.get(mode, kind)
-            elif kind == state.LOAD and mode == "volatile":
+            elif kind == state.LOAD and (mode == "volatile" or each.detail.skips_l1):
                 kind = state.L2_LOAD
         elif meeting == state.SWAPPING:
             interval, latency = shared.swap_passes, self._swap_try()

@@ -19,10 +19,10 @@ def _serve(memory: MemorySystem, request: Request) -> int:
     sectors = events.line_sectors(word)
     memory.line, memory.route = events.line_number(word), request.route
     if request.kind == STORE:
-        return store_line(memory, word, request.count, time)
+        return store_line(memory, word, request.count, request.repeats > 0, time)
     if request.kind == ATOMIC:
         partial = events.line_partial_sectors(word)
-        return update_line(memory, sectors, partial, request.passes, request.count, time)
+        return update_line(memory, sectors, partial, request.repeats, request.count, time)
     return fetch_line(memory, sectors, time) if sectors else 0
 
 

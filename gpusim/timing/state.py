@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.native.structs import Struct, Table
-from gpusim.timing.memory_state import Cache, MemorySystem, Request
+from gpusim.timing.memory_state import Cache, MemorySystem, OpenStore, Request
 
 Int32 = Annotated[int, np.int32]
 
@@ -68,7 +68,6 @@ class Op(Struct):
     rare_latency: Int32
     trips: Int32  # of an unrolled loop, of which only the last has this branch; or 0
     joins: Int32  # whether its result is ready only with the last one in that register
-    follows_store: Int32  # whether it is a store that goes out on the heels of another
     local: Int32  # whether the ops after it come to a barrier before any global access
     position: Int32  # the machine instructions up to and with it
     issued: int
@@ -135,8 +134,7 @@ class Warp(Struct):
     calendars: Int32  # how far its scheduler's are from those of scheduler 0
     last: Int32  # the op that it issued last
     trips: Int32  # since an unrolled loop last branched
-    seat: Annotated[int, np.int16]  # its number on its multiprocessor
-    unanswered: Annotated[int, np.int16]  # whether it has made a promise in this window
+    unanswered: Int32  # whether it has made a promise in this window
     released: int  # when its block, a barrier or a fence last let it go
     fetched_at: int  # when the last instruction that it had to fetch arrived
     throttled: int  # cycles spent waiting for pipes since its last logged issue
@@ -205,6 +203,7 @@ class Multiprocessor(Struct):
     requests: int  # this and the next: how many it has made in the window
     promises: int
     accepted: int  # when L2 and DRAM will have taken those requests up
+    next_open: int  # which of its open stores is the oldest
     first_retired: int  # its places that are not yet on the chip's free list
     last_retired: int
 
@@ -229,6 +228,8 @@ class Chip(Struct):
     l1: Cache
     keeps_stores: int
     joined_lines: int
+    open_lines: int
+    open_stores: Table[OpenStore]  # `open_lines` for each multiprocessor
     backlog_cycles: int
     line_cycles: float  # of the load/store pipe, to look a line up
     wavefront_cycles: float  # and for one pass over L1's banks

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.lower.issue_slots import IssueSlots, is_copy
+from gpusim.lower.issue_slots import is_copy
 from gpusim.lower.program import RUN_ENDERS, Instruction, Program
-from gpusim.lower.schedule import UNCHANGING
 from gpusim.machines import Machine
 from gpusim.timing import state
 from gpusim.timing.deferring import Deferrals, deferrals
@@ -130,7 +129,6 @@ def _build(program: Program, machine: Machine) -> Tables:
     deferred = deferrals(program, pricer.plan, live, joining, machine.compiler.unrolled_trips)
     rows = _Rows(code, unread, deferred, machine.compiler.load_counters)
 
-    following = _following_stores(code, pricer.plan)
     more_rows: list[int] = []
     records = []
     for pc in pcs:
@@ -145,7 +143,6 @@ def _build(program: Program, machine: Machine) -> Tables:
             "late_reads": len(more_rows) - len(late_reads),
             "more_end": len(more_rows),
             "next": 0 if code[pc].op in RUN_ENDERS else entries[pc + 1],
-            "follows_store": pc in following,
             "trips": deferred.trips.get(pc, 0),
             "joins": bool(writes) and (is_copy(code[pc]) or pc in joining),
         }
@@ -164,20 +161,6 @@ def _build(program: Program, machine: Machine) -> Tables:
         first_register_row=rows.first_register,
         pipes=pricer.pipes,
     )
-
-
-def _following_stores(code: list[Instruction], plan: IssueSlots) -> set[int]:
-    """Global stores with only arithmetic, or loads that go out early, since the one before."""
-    found, after_store = set(), False
-    for pc, each in enumerate(code):
-        if each.op == "store" and each.space == "global":
-            found.update([pc] * after_store)
-            after_store = True
-        elif each.space == "global":
-            after_store &= getattr(each.detail, "mode", "") in UNCHANGING
-        elif each.op in RUN_ENDERS:
-            after_store &= pc in plan.predicated
-    return found
 
 
 def _barrier_comes_first(kinds: list[int]) -> list[bool]:

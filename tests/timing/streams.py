@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusim.engine import events
 from gpusim.ir.costs import Cost
+from gpusim.ir.details import Access, Element
 from gpusim.lower.program import Instruction, Operand, Program
 from gpusim.machines import load_machine
 from gpusim.machines.parts import Compiler
@@ -24,7 +25,9 @@ def compute(cost, writes=(), reads=(), **more):
 
 
 def access(op, space, writes=(), reads=(), size=4):
-    return Instruction(op, Cost.MEMORY, tuple(writes), registers(reads), space=space, size=size)
+    detail = Access(space, size, Element((), ()), frozenset())
+    operands = tuple(writes), registers(reads)
+    return Instruction(op, Cost.MEMORY, *operands, space=space, size=size, detail=detail)
 
 
 def jump():

@@ -1,4 +1,6 @@
-"""Stores that fill a sector in parts, DRAM's refresh, and caches that start empty."""
+"""Stores that meet or fill a sector in parts, DRAM's refresh, and caches that start empty."""
+
+import json
 
 import numpy as np
 import pytest
@@ -6,8 +8,11 @@ import pytest
 import gpusim as gs
 from gpusim.timing import spares
 from gpusim.timing.model import TimingModel
+from gpusim.tools.calibrate.benchmarks import Sweep
 from gpusim.tools.calibrate.solve import with_figures
+from tests.ptx.support import kernel
 from tests.timing import streams as s
+from tests.timing.recorded import TRACES
 
 H100 = gs.load_machine("h100")
 LOAD = s.access("load", "global", [0])
@@ -15,20 +20,50 @@ STORE = s.access("store", "global")
 
 
 @pytest.mark.parametrize(
-    ("between", "lines", "joined_lines", "sent"),
-    [([], 2, 2, 2), ([], 2, 1, 4), ([], 3, 2, 6), ([LOAD], 2, 2, 4)],
-    ids=["joined", "fewer allowed", "too many lines", "a load between"],
+    ("stores", "joined_lines", "sent"),
+    [
+        ([[0, 1], [0, 1]], 2, 2),
+        ([[0, 1], [0, 1]], 1, 4),
+        ([[0], [1], [2], [0]], 2, 3),
+        ([[0], [1], [2], [3], [0]], 2, 5),
+    ],
+    ids=["joined", "too many lines", "the oldest open line", "one that has closed"],
 )
-def test_a_store_on_the_heels_of_another_travels_with_it(between, lines, joined_lines, sent):
-    """Both write part of one sector in each line. That and its mask take 2,000 cycles to send."""
-    figures = {"l1.joined_lines": joined_lines, "l1.store_bytes_per_cycle": 32 / 1000}
-    code = [STORE, *between, STORE]
+def test_a_store_travels_with_an_earlier_one_to_an_open_line(stores, joined_lines, sent):
+    """Each writes part of one sector in its lines. That and its mask take 2,000 cycles to send."""
+    figures = {"l1.open_lines": 3, "l1.joined_lines": joined_lines}
+    machine = with_figures(s.H100, figures | {"l1.store_bytes_per_cycle": 32 / 1000})
     words = s.begin(0) + s.run(0)
-    for pc, each in enumerate(code):
-        words += s.touch(pc, lines=range(lines * (each is STORE)), sectors=1, partial=1)
-    machine = with_figures(s.H100, figures)
-    timing = s.time_events(s.program(*code, s.jump()), words + s.end(), machine=machine)
+    for pc, lines in enumerate(stores):
+        words += s.touch(pc, lines=lines, sectors=1, partial=1)
+    code = s.program(*[STORE] * len(stores), s.jump())
+    timing = s.time_events(code, words + s.end(), machine=machine)
     assert (timing.cycles - timing.launch_cycles) // 2000 == sent
+
+
+def on_card(benchmark):
+    return json.loads((TRACES / "survey.json").read_text())["cycles"][repr(benchmark)]
+
+
+@pytest.mark.parametrize("op", ["store", "add"])
+@pytest.mark.parametrize("kib", [16, 64])
+def test_every_multiprocessor_writes_a_small_table_about_as_slowly_as_on_the_card(op, kib):
+    scatter = Sweep(op, kib, 2, -1, blocks=132)
+    assert scatter.cycles(H100) == pytest.approx(on_card(scatter), rel=0.2)
+
+
+def test_stores_to_a_few_lines_are_quicker_than_to_many_as_on_the_card():
+    few, many = (Sweep("store", kib, 2, -1, blocks=132) for kib in (1, 1024))
+    assert on_card(few) < on_card(many) / 2
+    assert few.cycles(H100) < many.cycles(H100) / 2
+
+
+@pytest.mark.parametrize(("hint", "hit_rates"), [("ca", (0.5, 0)), ("cg", (0, 0.5))])
+def test_a_load_that_is_told_to_pass_l1_by_finds_its_line_in_l2(hint, hit_rates):
+    body = f"""ld.global.{hint}.u64 %d1, [%out]; add.u64 %d1, %d1, %out;
+        ld.global.{hint}.u64 %d2, [%d1]; st.global.u64 [%out+8], %d2;"""
+    timing = kernel(body)[1, 1](np.zeros(2, np.int64)).timing
+    assert (timing.l1_hit_rate, timing.l2_hit_rate) == hit_rates
 
 
 @pytest.mark.parametrize(("parts", "read"), [(3, 32 * 32), (4, 0)])

@@ -19,13 +19,17 @@ _PARAMETER_SPACES = ("param", "param::entry", "param::func")
 _SPACES = ("global", "shared", "shared::cta", "local", "const", *_PARAMETER_SPACES)
 _BLOCK_SCOPES = ("cta", "cluster")  # without clusters, each block is one
 _SCOPES = (*_BLOCK_SCOPES, "gpu", "sys")
-_CACHING = ("ca", "cg", "cs", "lu", "cv", "wb", "wt")
+_CACHING = ("ca", "cs", "lu", "wb", "wt")
 _MOVED = (*BYTES, *BITS, *INTEGERS, *REALS)
 _ATOMICS = {"exch": "exchange", "inc": "increment", "dec": "decrement"}
 
 
+def _skips_l1(e: Emitter) -> bool:
+    return bool(e.take("cg", "cv"))
+
+
 def _space(e: Emitter) -> str:
-    """Empty for a generic address. Advice to the caches is taken too, and has no effect."""
+    """Empty for a generic address. Advice to the caches is taken too."""
     if e.take("L2::cache_hint") and e.operands:
         e.operands.pop()
     e.modifiers[:] = [m for m in e.modifiers if m[:4] not in ("L1::", "L2::") and m not in _CACHING]
@@ -63,6 +67,7 @@ def _fence(e: Emitter, needed: bool, block_scope: bool) -> None:
 
 def _transfer(e: Emitter) -> tuple[Request, str, DType, int]:
     """A load's or store's request, ordering, type and number of elements."""
+    skips_l1 = _skips_l1(e)
     space, order = _space(e), e.take("weak", "volatile", "relaxed", "acquire", "release")
     narrow, _ = e.take(*_SCOPES) in _BLOCK_SCOPES, e.take("mmio")
     count, dtype = VECTORS.get(e.take("v2", "v4", "v8"), 1), e.dtype(*_MOVED)
@@ -72,7 +77,7 @@ def _transfer(e: Emitter) -> tuple[Request, str, DType, int]:
     if e.take("nc") or e.statement.name == "ldu":
         mode = "invariant"
     e.expect(2)
-    hints = {"block_scope": narrow, "may_unroll": not e.statement.rolled}
+    hints = {"block_scope": narrow, "skips_l1": skips_l1, "may_unroll": not e.statement.rolled}
     request = Request(space, count * dtype.itemsize, dtype, mode, **hints)
     return request, order, dtype, count
 
@@ -232,13 +237,15 @@ def _constant(e: Emitter, operand: Operand) -> int:
 
 def _copy_async(e: Emitter) -> None:
     e.need("shared", "shared::cta")
+    skips_l1 = _skips_l1(e)
     if _space(e) != "global" or len(e.operands) not in (3, 4):
         raise e.refuse("takes a shared address, a global one, a size, and perhaps how much to read")
     target, source = _address(e, e.operands[0], "shared"), _address(e, e.operands[1], "global")
     size, limit = _constant(e, e.operands[2]), (*e.operands[3:], e.operands[2])[0]
     if size not in (4, 8, 16):
         raise e.refuse(f"moves 4, 8 or 16 bytes, not {size}")
-    requests = (Request("global", size, U32, "async"), Request("shared", size, U32, "async"))
+    read = Request("global", size, U32, "async", skips_l1=skips_l1)
+    requests = (read, Request("shared", size, U32, "async"))
     if isinstance(limit, Register) and limit.dtype == BOOL:
         e.emit("copy_async", (source, e.negate(e.held(limit)), target), (), requests)
         return

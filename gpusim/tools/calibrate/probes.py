@@ -110,7 +110,7 @@ def _caches(units: int) -> Iterator[Probe]:
     yield _slope("l2.far_bytes_per_cycle", Stream(4096, 256, 1, 1), blocks=1024)
     yield _sum("l2.write_bytes_per_cycle", (Sweep("add", 0.125, 1, 0, 32, blocks=32),))
     yield _slope("l2.write_cycles", Sweep("store", 4096, 24, 32, 8, blocks=units), trips=8)
-    yield _slope("l2.atomic_line_cycles", Sweep("add", 4096, 3, -1, blocks=units), trips=1)
+    yield _slope("l2.passing_cycles", Sweep("add", 4096, 3, -1, blocks=units), trips=1)
     few_bins = tuple(Sweep("add", kib, 1, -1, blocks=66) for kib in (1 / 16, 1 / 4, 1))
     yield _sum("l2.atomic_cycles", few_bins)
     yield _sum("l2.float_atomic_cycles", (Sweep("add float", 1 / 256, 1, 0, blocks=16),))
