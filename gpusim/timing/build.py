@@ -207,8 +207,8 @@ def dismantle(chip: state.Chip) -> None:
     for level in (chip.l1, chip.memory.l2, chip.memory.l3):
         if level.sets:
             rows, ways = level.ways.rows, level.associativity
-            sets = rows[: len(rows) // ways * ways].view(np.int64).reshape(-1, 2 * ways)
-            sets[level.used[: level.used_count]] = 0
+            sets = rows[: len(rows) // ways * ways].view(f"V{ways * rows.itemsize}")
+            sets.put(level.used[: level.used_count], np.zeros(1, sets.dtype))
             spares.hand_back(rows)
 
 

@@ -8,6 +8,8 @@ from gpusim.native.jit import as_int, inlined
 
 _GROUP_BITS = 5
 _GROUPS = 64  # that change places with each other
+_WHOLE = 1.5 * 2**52
+_WHOLE_BITS = int(np.float64(_WHOLE).view(np.int64))
 
 
 @inlined
@@ -20,8 +22,13 @@ def scramble(number: int) -> int:
 
 @inlined
 def divided(number: int, count: int) -> tuple[int, int]:
-    """`divmod` in floats, which SIMD can divide. It is exact for the 40 bits of a line's number."""
-    quotient = int(number / count)
+    """`divmod` in floats, for SIMD. It is exact for the 40 bits of a line's number.
+
+    A float from 2 ** 52 on has a whole number in its low bits. AVX2 has no other way to convert.
+    """
+    whole = np.int64(number | _WHOLE_BITS).view(np.float64) - _WHOLE
+    rounded = np.float64((whole - (count - 1) / 2) * (1 / count) + _WHOLE)
+    quotient = as_int(rounded.view(np.int64)) - _WHOLE_BITS
     return quotient, number - quotient * count
 
 
