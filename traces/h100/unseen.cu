@@ -3,423 +3,388 @@
 #include <math.h>
 #include <stdint.h>
 
-constexpr unsigned kAllLanes = 0xffffffffu;
-
 // Copies
 
-// Copies a window out of a pitched surface, 16 bytes a thread; x and widths count vectors.
-extern "C" __global__ void crop_pitched_window(const uint4* __restrict__ src,
-                                               uint4* __restrict__ dst, int src_pitch, int left,
-                                               int top, int width, int height) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x;
-    int y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= width || y >= height) return;
-    dst[(size_t)y * width + x] = src[(size_t)(y + top) * src_pitch + left + x];
+// Splits interleaved complex numbers into a real and an imaginary array, in a grid-stride loop.
+extern "C" __global__ void deinterleave_complex(const float2* __restrict__ in,
+                                                float* __restrict__ re, float* __restrict__ im,
+                                                int n) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        float2 z = in[i];
+        re[i] = z.x;
+        im[i] = z.y;
+    }
 }
 
-// Turns interleaved BGR bytes into three planes of RGB floats between 0 and 1.
-extern "C" __global__ void bgr_to_planes(const uint8_t* image, float* planes, int pixels) {
-    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < pixels; i += blockDim.x * gridDim.x) {
-        const uint8_t* pixel = image + 3 * i;
-        uint8_t b = pixel[0], g = pixel[1], r = pixel[2];
-        planes[i] = r * (1.0f / 255.0f);
-        planes[pixels + i] = g * (1.0f / 255.0f);
-        planes[2 * pixels + i] = b * (1.0f / 255.0f);
+// Mirrors an RGBA image left to right, one pixel a thread.
+extern "C" __global__ void mirror_rgba_image(const uchar4* in, uchar4* out, int width, int height) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x < width && y < height) {
+        out[y * width + x] = in[y * width + (width - 1 - x)];
     }
 }
 
 // Gathers and scatters
 
-// Writes each token's keys and values to its slot of a cache laid out [page][head][16][dim].
-extern "C" __global__ void paged_cache_write(const __half2* __restrict__ keys,
-                                             const __half2* __restrict__ values,
-                                             const int64_t* __restrict__ slots,
-                                             __half2* __restrict__ key_cache,
-                                             __half2* __restrict__ value_cache, int heads,
-                                             int head_pairs) {
-    constexpr int kPageSize = 16;
-    const int64_t token = blockIdx.x;
-    const int64_t slot = slots[token];
-    if (slot < 0) return;
-    const int64_t page = slot / kPageSize;
-    const int64_t row = slot % kPageSize;
-    const int n = heads * head_pairs;
-    for (int i = threadIdx.x; i < n; i += blockDim.x) {
-        const int head = i / head_pairs;
-        const int pair = i % head_pairs;
-        const int64_t to = ((page * heads + head) * kPageSize + row) * head_pairs + pair;
-        key_cache[to] = keys[token * n + i];
-        value_cache[to] = values[token * n + i];
+// Looks up each token's embedding and adds that of its segment, one block a token.
+extern "C" __global__ void embed_with_segments(const int* __restrict__ tokens,
+                                               const int* __restrict__ segments,
+                                               const float* __restrict__ words,
+                                               const float* __restrict__ segment_table,
+                                               float* __restrict__ out, int dim) {
+    int t = blockIdx.x;
+    const float* word = words + (size_t)tokens[t] * dim;
+    const float* segment = segment_table + (size_t)segments[t] * dim;
+    for (int d = threadIdx.x; d < dim; d += blockDim.x) {
+        out[(size_t)t * dim + d] = word[d] + segment[d];
     }
 }
 
-// Reads both ends of each spring and adds its Hooke force to the two particles.
-extern "C" __global__ void spring_force_scatter(const int2* springs, const float4* positions,
-                                                float* forces, float stiffness, float rest_length,
-                                                int count) {
-    int s = blockIdx.x * blockDim.x + threadIdx.x;
-    if (s >= count) return;
-    int2 ends = springs[s];
-    float4 a = positions[ends.x];
-    float4 b = positions[ends.y];
-    float dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
-    float length = sqrtf(dx * dx + dy * dy + dz * dz);
-    if (length < 1e-6f) return;
-    float f = stiffness * (length - rest_length) / length;
-    atomicAdd(&forces[3 * ends.x + 0], f * dx);
-    atomicAdd(&forces[3 * ends.x + 1], f * dy);
-    atomicAdd(&forces[3 * ends.x + 2], f * dz);
-    atomicAdd(&forces[3 * ends.y + 0], -f * dx);
-    atomicAdd(&forces[3 * ends.y + 1], -f * dy);
-    atomicAdd(&forces[3 * ends.y + 2], -f * dz);
+// y += A x for unsorted coordinate entries; index holds all the rows, then all the columns.
+extern "C" __global__ void coo_multiply_add(const int* index, const float* values, const float* x,
+                                            float* y, int nnz) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < nnz) {
+        int row = index[i];
+        int col = index[nnz + i];
+        atomicAdd(&y[row], values[i] * x[col]);
+    }
+}
+
+// Draws a new set of particles from their ancestors, as in a particle filter.
+extern "C" __global__ void resample_particles(const int* __restrict__ ancestor,
+                                              const float4* __restrict__ position,
+                                              const float4* __restrict__ velocity,
+                                              float4* __restrict__ new_position,
+                                              float4* __restrict__ new_velocity,
+                                              float* __restrict__ weight, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int a = ancestor[i];
+    new_position[i] = position[a];
+    new_velocity[i] = velocity[a];
+    weight[i] = 1.0f / n;
 }
 
 // Stencils and convolutions
 
-// Sobel gradient strength of a grey image, from a 32 x 8 shared tile with a clamped halo.
-extern "C" __global__ void sobel_edge_strength(const unsigned char* in, unsigned char* out,
-                                               int width, int height) {
-    __shared__ unsigned char tile[10][34];
-    int x0 = blockIdx.x * 32, y0 = blockIdx.y * 8;
-    for (int i = threadIdx.y * 32 + threadIdx.x; i < 10 * 34; i += 256) {
-        int r = i / 34, c = i % 34;
+// One colour of a red-black over-relaxation sweep for Poisson's equation, in place.
+extern "C" __global__ void red_black_relax(double* u, const double* f, int nx, int ny, int colour,
+                                           double omega, double h2) {
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    int x = 2 * (blockIdx.x * blockDim.x + threadIdx.x) + ((y + colour) & 1);
+    if (x < 1 || x >= nx - 1 || y < 1 || y >= ny - 1) return;
+    int i = y * nx + x;
+    double target = 0.25 * (u[i - 1] + u[i + 1] + u[i - nx] + u[i + nx] - h2 * f[i]);
+    u[i] += omega * (target - u[i]);
+}
+
+// Sharpens an image against its 3x3 binomial blur, from a shared tile with a clamped halo.
+extern "C" __global__ void unsharp_mask_tile(const float* __restrict__ in, float* __restrict__ out,
+                                             int width, int height, float amount) {
+    __shared__ float tile[18][18];
+    int x0 = blockIdx.x * 16, y0 = blockIdx.y * 16;
+    for (int k = threadIdx.y * 16 + threadIdx.x; k < 18 * 18; k += 256) {
+        int r = k / 18, c = k % 18;
         int sx = min(max(x0 + c - 1, 0), width - 1);
         int sy = min(max(y0 + r - 1, 0), height - 1);
         tile[r][c] = in[sy * width + sx];
     }
     __syncthreads();
-
-    int tx = threadIdx.x, ty = threadIdx.y;
-    if (x0 + tx < width && y0 + ty < height) {
-        int gx = tile[ty][tx + 2] + 2 * tile[ty + 1][tx + 2] + tile[ty + 2][tx + 2] -
-                 tile[ty][tx] - 2 * tile[ty + 1][tx] - tile[ty + 2][tx];
-        int gy = tile[ty + 2][tx] + 2 * tile[ty + 2][tx + 1] + tile[ty + 2][tx + 2] -
-                 tile[ty][tx] - 2 * tile[ty][tx + 1] - tile[ty][tx + 2];
-        out[(y0 + ty) * width + x0 + tx] = min(abs(gx) + abs(gy), 255);
+    int x = x0 + threadIdx.x, y = y0 + threadIdx.y;
+    if (x < width && y < height) {
+        int r = threadIdx.y + 1, c = threadIdx.x + 1;
+        float centre = tile[r][c];
+        float sides = tile[r - 1][c] + tile[r + 1][c] + tile[r][c - 1] + tile[r][c + 1];
+        float corners = tile[r - 1][c - 1] + tile[r - 1][c + 1] + tile[r + 1][c - 1] +
+                        tile[r + 1][c + 1];
+        float blurred = (4.0f * centre + 2.0f * sides + corners) * 0.0625f;
+        out[y * width + x] = centre + amount * (centre - blurred);
     }
-}
-
-// One leapfrog step of the 3D wave equation, fourth order in space, on the interior points.
-extern "C" __global__ void acoustic_wave_step(const double* __restrict__ previous,
-                                              const double* __restrict__ u,
-                                              const float* __restrict__ speed,
-                                              double* __restrict__ next, float dt_over_h, int nx,
-                                              int ny, int nz) {
-    const int x = blockIdx.x * blockDim.x + threadIdx.x;
-    const int y = blockIdx.y * blockDim.y + threadIdx.y;
-    const int z = blockIdx.z * blockDim.z + threadIdx.z;
-    if (x < 2 || y < 2 || z < 2 || x >= nx - 2 || y >= ny - 2 || z >= nz - 2) return;
-    const size_t sy = nx, sz = (size_t)nx * ny;
-    const size_t i = z * sz + y * sy + x;
-    const double inner = u[i - 1] + u[i + 1] + u[i - sy] + u[i + sy] + u[i - sz] + u[i + sz];
-    const double outer =
-        u[i - 2] + u[i + 2] + u[i - 2 * sy] + u[i + 2 * sy] + u[i - 2 * sz] + u[i + 2 * sz];
-    const double laplacian = -7.5 * u[i] + (4.0 / 3.0) * inner - (1.0 / 12.0) * outer;
-    const double courant = speed[i] * dt_over_h;
-    next[i] = 2.0 * u[i] - previous[i] + courant * courant * laplacian;
-}
-
-// Depthwise 5 x 5 convolution with zero padding, bias and ReLU6; blockIdx.z is the channel.
-extern "C" __global__ void depthwise_conv_relu6(const float* __restrict__ in,
-                                                const float* __restrict__ weights,
-                                                const float* __restrict__ bias,
-                                                float* __restrict__ out, int height, int width) {
-    const int x = blockIdx.x * blockDim.x + threadIdx.x;
-    const int y = blockIdx.y * blockDim.y + threadIdx.y;
-    const int c = blockIdx.z;
-    if (x >= width || y >= height) return;
-    const float* plane = in + c * height * width;
-    const float* filter = weights + c * 25;
-    float sum = bias[c];
-#pragma unroll
-    for (int ky = 0; ky < 5; ++ky) {
-#pragma unroll
-        for (int kx = 0; kx < 5; ++kx) {
-            const int iy = y + ky - 2, ix = x + kx - 2;
-            if (iy >= 0 && iy < height && ix >= 0 && ix < width) {
-                sum += filter[ky * 5 + kx] * plane[iy * width + ix];
-            }
-        }
-    }
-    out[(c * height + y) * width + x] = fminf(fmaxf(sum, 0.0f), 6.0f);
 }
 
 // Scans
 
-static __device__ __forceinline__ int warp_running_total(int value, int lane) {
+// Exclusive prefix sums of 512 counts a block, through shared memory, with each block's total.
+extern "C" __global__ void exclusive_counts_in_block(const int* in, int* out, int* totals, int n) {
+    __shared__ int sums[512];
+    int t = threadIdx.x;
+    int i = blockIdx.x * 512 + t;
+    int own = i < n ? in[i] : 0;
+    sums[t] = own;
+    __syncthreads();
+    for (int offset = 1; offset < 512; offset *= 2) {
+        int left = t >= offset ? sums[t - offset] : 0;
+        __syncthreads();
+        sums[t] += left;
+        __syncthreads();
+    }
+    if (i < n) out[i] = sums[t] - own;
+    if (t == 511) totals[blockIdx.x] = sums[t];
+}
+
+// Cumulative product of (1 + return) along each row; a warp walks a row and carries the product.
+extern "C" __global__ void compound_returns(const float* __restrict__ percent,
+                                            float* __restrict__ wealth, int rows, int cols) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+    int lane = threadIdx.x % 32;
+    if (row >= rows) return;
+    float carry = 1.0f;
+    for (int base = 0; base < cols; base += 32) {
+        int c = base + lane;
+        float v = c < cols ? 1.0f + 0.01f * percent[row * cols + c] : 1.0f;
 #pragma unroll
-    for (int step = 1; step < 32; step <<= 1) {
-        int below = __shfl_up_sync(kAllLanes, value, step);
-        if (lane >= step) value += below;
+        for (int d = 1; d < 32; d *= 2) {
+            float left = __shfl_up_sync(0xffffffffu, v, d);
+            if (lane >= d) v *= left;
+        }
+        v *= carry;
+        if (c < cols) wealth[row * cols + c] = v;
+        carry = __shfl_sync(0xffffffffu, v, 31);
     }
-    return value;
 }
 
-// Exclusive scan of bucket sizes, four a thread, within each block; also writes block totals.
-extern "C" __global__ void bucket_start_offsets(const int4* __restrict__ sizes,
-                                                int4* __restrict__ starts,
-                                                int* __restrict__ block_totals, unsigned quads) {
-    __shared__ int warp_totals[32];
-    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-    const int lane = threadIdx.x & 31, warp = threadIdx.x >> 5;
-    const int4 v = i < quads ? sizes[i] : make_int4(0, 0, 0, 0);
-    const int mine = v.x + v.y + v.z + v.w;
-    const int inclusive = warp_running_total(mine, lane);
-    if (lane == 31) warp_totals[warp] = inclusive;
-    __syncthreads();
-    if (warp == 0) {
-        int total = lane < (blockDim.x >> 5) ? warp_totals[lane] : 0;
-        warp_totals[lane] = warp_running_total(total, lane);
-    }
-    __syncthreads();
-    const int base = inclusive - mine + (warp > 0 ? warp_totals[warp - 1] : 0);
-    if (i < quads) starts[i] = make_int4(base, base + v.x, base + v.x + v.y, base + mine - v.w);
-    if (threadIdx.x == blockDim.x - 1) block_totals[blockIdx.x] = base + mine;
-}
-
-// Generalised advantage estimates: each thread scans one environment's rollout backwards.
-extern "C" __global__ void rollout_advantage_scan(const float* rewards, const float* values,
-                                                  const uint8_t* done, float* advantages,
-                                                  float gamma, float lambda, int steps, int envs) {
-    int env = blockIdx.x * blockDim.x + threadIdx.x;
-    if (env >= envs) return;
-    float next_value = values[steps * envs + env];
-    float advantage = 0.0f;
-    for (int t = steps - 1; t >= 0; --t) {
-        int i = t * envs + env;
-        float alive = done[i] ? 0.0f : 1.0f;
-        float value = values[i];
-        float delta = rewards[i] + gamma * next_value * alive - value;
-        advantage = delta + gamma * lambda * alive * advantage;
-        advantages[i] = advantage;
-        next_value = value;
+// Cumulative trapezoid integral of each signal; a block of 256 walks it with a two-level scan.
+extern "C" __global__ void cumulative_trapezoid(const float* __restrict__ y,
+                                                float* __restrict__ area, int length, float dx) {
+    __shared__ float warp_sums[8];
+    int lane = threadIdx.x & 31, warp = threadIdx.x >> 5;
+    y += (size_t)blockIdx.x * length;
+    area += (size_t)blockIdx.x * length;
+    float carry = 0.0f;
+    for (int base = 0; base < length; base += 256) {
+        int i = base + threadIdx.x;
+        float v = (i > 0 && i < length) ? 0.5f * dx * (y[i - 1] + y[i]) : 0.0f;
+        for (int d = 1; d < 32; d <<= 1) {
+            float left = __shfl_up_sync(0xffffffffu, v, d);
+            if (lane >= d) v += left;
+        }
+        if (lane == 31) warp_sums[warp] = v;
+        __syncthreads();
+        if (warp == 0) {
+            float s = lane < 8 ? warp_sums[lane] : 0.0f;
+            for (int d = 1; d < 8; d <<= 1) {
+                float left = __shfl_up_sync(0xffffffffu, s, d);
+                if (lane >= d) s += left;
+            }
+            if (lane < 8) warp_sums[lane] = s;
+        }
+        __syncthreads();
+        if (warp > 0) v += warp_sums[warp - 1];
+        if (i < length) area[i] = carry + v;
+        carry += warp_sums[7];
+        __syncthreads();
     }
 }
 
 // Histograms
 
-// Counts the 256 luma levels of an RGBA image in shared memory, then merges the blocks.
-extern "C" __global__ void luma_level_counts(const uchar4* __restrict__ image,
-                                             unsigned* __restrict__ counts, int pixels) {
-    __shared__ unsigned bins[256];
-    for (int b = threadIdx.x; b < 256; b += blockDim.x) bins[b] = 0;
+// Histogram of 12-bit samples in 1024 shared bins a block, merged into the global one at the end.
+extern "C" __global__ void pulse_height_spectrum(const uint16_t* __restrict__ samples,
+                                                 unsigned* spectrum, int n) {
+    __shared__ unsigned bins[1024];
+    for (int b = threadIdx.x; b < 1024; b += blockDim.x) bins[b] = 0;
     __syncthreads();
-    const size_t stride = (size_t)gridDim.x * blockDim.x;
-    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < pixels; i += stride) {
-        const uchar4 p = image[i];
-        atomicAdd(&bins[(77 * p.x + 150 * p.y + 29 * p.z) >> 8], 1u);
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        atomicAdd(&bins[(samples[i] & 4095) >> 2], 1u);
     }
     __syncthreads();
-    for (int b = threadIdx.x; b < 256; b += blockDim.x) {
-        if (bins[b]) atomicAdd(&counts[b], bins[b]);
+    for (int b = threadIdx.x; b < 1024; b += blockDim.x) {
+        if (bins[b] > 0) atomicAdd(&spectrum[b], bins[b]);
     }
 }
 
-// Adds each (label, prediction) pair to a global confusion matrix, skipping the ignored label.
-extern "C" __global__ void confusion_matrix_update(const int64_t* labels,
-                                                   const int64_t* predictions,
-                                                   unsigned long long* matrix, int classes,
-                                                   int ignored, int n) {
+// Counts the points in each cell of a 2-D grid with global atomics, skipping those outside it.
+extern "C" __global__ void point_density_map(const float2* points, int* cells, int n, int side,
+                                             float low, float high) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) {
-        int64_t label = labels[i];
-        if (label != ignored) atomicAdd(&matrix[label * classes + predictions[i]], 1ULL);
+    if (i >= n) return;
+    float2 p = points[i];
+    float scale = side / (high - low);
+    int cx = (int)floorf((p.x - low) * scale);
+    int cy = (int)floorf((p.y - low) * scale);
+    if (cx >= 0 && cx < side && cy >= 0 && cy < side) {
+        atomicAdd(&cells[cy * side + cx], 1);
     }
+}
+
+// Counts the letters of a text, ignoring case, in 26 shared bins a block.
+extern "C" __global__ void letter_frequencies(const unsigned char* text, unsigned* counts, int n) {
+    __shared__ unsigned local[26];
+    if (threadIdx.x < 26) local[threadIdx.x] = 0;
+    __syncthreads();
+    int stride = gridDim.x * blockDim.x;
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride) {
+        int c = text[i];
+        if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+        if (c >= 'a' && c <= 'z') atomicAdd(&local[c - 'a'], 1u);
+    }
+    __syncthreads();
+    if (threadIdx.x < 26) atomicAdd(&counts[threadIdx.x], local[threadIdx.x]);
 }
 
 // Row and column reductions
 
-// Log of the sum of exponentials of each row of half logits; one block a row, two passes.
-extern "C" __global__ void logits_log_partition(const __half* __restrict__ logits,
-                                                float* __restrict__ out, int cols) {
-    __shared__ float maxima[32], sums[32];
-    const __half* row = logits + (size_t)blockIdx.x * cols;
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
-
-    float top = -INFINITY;
-    for (int c = threadIdx.x; c < cols; c += blockDim.x) top = fmaxf(top, __half2float(row[c]));
-    for (int d = 16; d > 0; d /= 2) top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, d));
-    if (lane == 0) maxima[warp] = top;
-    __syncthreads();
-    top = lane < warps ? maxima[lane] : -INFINITY;
-    for (int d = 16; d > 0; d /= 2) top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, d));
-
+// The Euclidean length of each row: a block of 256 a row, summed by a tree in shared memory.
+extern "C" __global__ void row_euclidean_lengths(const float* a, float* lengths, int cols) {
+    __shared__ float partial[256];
+    const float* row = a + (size_t)blockIdx.x * cols;
     float sum = 0.0f;
-    for (int c = threadIdx.x; c < cols; c += blockDim.x) sum += __expf(__half2float(row[c]) - top);
-    for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(kAllLanes, sum, d);
-    if (lane == 0) sums[warp] = sum;
+    for (int c = threadIdx.x; c < cols; c += blockDim.x) sum += row[c] * row[c];
+    partial[threadIdx.x] = sum;
     __syncthreads();
-    if (warp == 0) {
-        sum = lane < warps ? sums[lane] : 0.0f;
-        for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(kAllLanes, sum, d);
-        if (lane == 0) out[blockIdx.x] = top + logf(sum);
-    }
-}
-
-// Mean and variance of each column; a 32 x 16 block owns 32 columns and folds in shared memory.
-extern "C" __global__ void feature_mean_variance(const float* x, float* mean, float* variance,
-                                                 int rows, int cols) {
-    __shared__ float sums[16][32], squares[16][32];
-    int tx = threadIdx.x, ty = threadIdx.y;
-    int col = blockIdx.x * 32 + tx;
-    float sum = 0.0f, square = 0.0f;
-    if (col < cols) {
-#pragma unroll 4
-        for (int r = ty; r < rows; r += 16) {
-            float v = x[r * cols + col];
-            sum += v;
-            square += v * v;
-        }
-    }
-    sums[ty][tx] = sum;
-    squares[ty][tx] = square;
-    __syncthreads();
-    for (int half = 8; half > 0; half >>= 1) {
-        if (ty < half) {
-            sums[ty][tx] += sums[ty + half][tx];
-            squares[ty][tx] += squares[ty + half][tx];
-        }
+    for (int s = blockDim.x / 2; s > 0; s >>= 1) {
+        if (threadIdx.x < s) partial[threadIdx.x] += partial[threadIdx.x + s];
         __syncthreads();
     }
-    if (ty == 0 && col < cols) {
-        float m = sums[0][tx] / rows;
-        mean[col] = m;
-        variance[col] = squares[0][tx] / rows - m * m;
+    if (threadIdx.x == 0) lengths[blockIdx.x] = sqrtf(partial[0]);
+}
+
+// Weighted sums of the columns: a 32x8 block sums a band of rows and adds it to the result.
+extern "C" __global__ void weighted_column_totals(const float* __restrict__ a,
+                                                  const float* __restrict__ weights, float* totals,
+                                                  int rows, int cols, int band) {
+    __shared__ float partial[8][32];
+    int c = blockIdx.x * 32 + threadIdx.x;
+    int first = blockIdx.y * band;
+    int last = min(first + band, rows);
+    float sum = 0.0f;
+    if (c < cols) {
+        for (int r = first + threadIdx.y; r < last; r += 8) sum += weights[r] * a[r * cols + c];
+    }
+    partial[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.y == 0 && c < cols) {
+        for (int k = 1; k < 8; k++) sum += partial[k][threadIdx.x];
+        atomicAdd(&totals[c], sum);
     }
 }
 
 // Tiled matrix products
 
-// out = x w^T + bias in 64 x 64 x 16 tiles, 4 x 4 a thread; sizes are whole numbers of tiles.
-extern "C" __global__ void linear_layer_forward(const float* __restrict__ x,
-                                                const float* __restrict__ w,
-                                                const float* __restrict__ bias,
-                                                float* __restrict__ out, int n, int k) {
-    __shared__ __align__(16) float xs[16][68];
-    __shared__ __align__(16) float ws[16][68];
-    const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
-    const int load_row = threadIdx.x / 4, load_k = threadIdx.x % 4 * 4;
-    x += (size_t)(blockIdx.y * 64 + load_row) * k + load_k;
-    w += (size_t)(blockIdx.x * 64 + load_row) * k + load_k;
-
-    float acc[4][4] = {};
+// C = alpha A B^T + beta C with guarded, padded 16x16 tiles, one output a thread.
+extern "C" __global__ void gemm_nt_scaled(const float* a, const float* b, float* c, int m, int n,
+                                          int k, float alpha, float beta) {
+    __shared__ float as[16][16];
+    __shared__ float bs[16][17];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    int b_row = blockIdx.x * 16 + ty;
+    float sum = 0.0f;
     for (int k0 = 0; k0 < k; k0 += 16) {
-        const float4 a = *reinterpret_cast<const float4*>(x + k0);
-        const float4 b = *reinterpret_cast<const float4*>(w + k0);
-        xs[load_k + 0][load_row] = a.x;
-        xs[load_k + 1][load_row] = a.y;
-        xs[load_k + 2][load_row] = a.z;
-        xs[load_k + 3][load_row] = a.w;
-        ws[load_k + 0][load_row] = b.x;
-        ws[load_k + 1][load_row] = b.y;
-        ws[load_k + 2][load_row] = b.z;
-        ws[load_k + 3][load_row] = b.w;
+        as[ty][tx] = (row < m && k0 + tx < k) ? a[row * k + k0 + tx] : 0.0f;
+        bs[ty][tx] = (b_row < n && k0 + tx < k) ? b[b_row * k + k0 + tx] : 0.0f;
+        __syncthreads();
+        for (int j = 0; j < 16; j++) sum += as[ty][j] * bs[tx][j];
+        __syncthreads();
+    }
+    if (row < m && col < n) c[row * n + col] = alpha * sum + beta * c[row * n + col];
+}
+
+// A batch of products, one for each blockIdx.z, in 32x32 tiles with 2x2 outputs a thread.
+extern "C" __global__ void strided_batch_gemm_2x2(const float* __restrict__ a,
+                                                  const float* __restrict__ b,
+                                                  float* __restrict__ c, int m, int n, int k) {
+    __shared__ float as[32][32];
+    __shared__ float bs[32][32];
+    a += (size_t)blockIdx.z * m * k;
+    b += (size_t)blockIdx.z * k * n;
+    c += (size_t)blockIdx.z * m * n;
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 32 + ty, col = blockIdx.x * 32 + tx;
+    float c00 = 0.0f, c01 = 0.0f, c10 = 0.0f, c11 = 0.0f;
+    for (int k0 = 0; k0 < k; k0 += 32) {
+        for (int i = 0; i < 32; i += 16) {
+            for (int j = 0; j < 32; j += 16) {
+                as[ty + i][tx + j] = a[(row + i) * k + k0 + tx + j];
+                bs[ty + i][tx + j] = b[(k0 + ty + i) * n + col + j];
+            }
+        }
         __syncthreads();
 #pragma unroll
-        for (int p = 0; p < 16; ++p) {
+        for (int j = 0; j < 32; j++) {
+            float a0 = as[ty][j], a1 = as[ty + 16][j];
+            float b0 = bs[j][tx], b1 = bs[j][tx + 16];
+            c00 += a0 * b0;
+            c01 += a0 * b1;
+            c10 += a1 * b0;
+            c11 += a1 * b1;
+        }
+        __syncthreads();
+    }
+    c[row * n + col] = c00;
+    c[row * n + col + 16] = c01;
+    c[(row + 16) * n + col] = c10;
+    c[(row + 16) * n + col + 16] = c11;
+}
+
+// out = A B + residual in half precision with float sums: 64x64 tiles, 4x4 outputs a thread.
+extern "C" __global__ void half_gemm_residual(const __half* __restrict__ a,
+                                              const __half* __restrict__ b,
+                                              const __half* __restrict__ residual,
+                                              __half* __restrict__ out, int n, int k) {
+    __shared__ float as[64][17];
+    __shared__ float bs[16][64];
+    int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
+    int row0 = blockIdx.y * 64, col0 = blockIdx.x * 64;
+    float acc[4][4] = {};
+    for (int k0 = 0; k0 < k; k0 += 16) {
 #pragma unroll
-            for (int i = 0; i < 4; ++i) {
+        for (int p = 0; p < 4; p++) {
+            int e = p * 256 + threadIdx.x;
+            as[e / 16][e % 16] = __half2float(a[(row0 + e / 16) * k + k0 + e % 16]);
+            bs[e / 64][e % 64] = __half2float(b[(k0 + e / 64) * n + col0 + e % 64]);
+        }
+        __syncthreads();
 #pragma unroll
-                for (int j = 0; j < 4; ++j) acc[i][j] += xs[p][ty * 4 + i] * ws[p][tx * 4 + j];
+        for (int p = 0; p < 16; p++) {
+            float left[4], right[4];
+            for (int i = 0; i < 4; i++) left[i] = as[ty * 4 + i][p];
+            for (int j = 0; j < 4; j++) right[j] = bs[p][tx * 4 + j];
+            for (int i = 0; i < 4; i++) {
+                for (int j = 0; j < 4; j++) acc[i][j] += left[i] * right[j];
             }
         }
         __syncthreads();
     }
-    const int row = blockIdx.y * 64 + ty * 4, col = blockIdx.x * 64 + tx * 4;
-    for (int i = 0; i < 4; ++i) {
-        for (int j = 0; j < 4; ++j) {
-            out[(size_t)(row + i) * n + col + j] = acc[i][j] + bias[col + j];
+    for (int i = 0; i < 4; i++) {
+        for (int j = 0; j < 4; j++) {
+            int at = (row0 + ty * 4 + i) * n + col0 + tx * 4 + j;
+            out[at] = __float2half(acc[i][j] + __half2float(residual[at]));
         }
     }
 }
 
-// Products of a batch of square double matrices of any size in 16 x 16 tiles; z is the batch.
-extern "C" __global__ void batched_double_product(const double* a, const double* b, double* c,
-                                                  int n) {
-    __shared__ double as[16][16], bs[16][16];
-    int tx = threadIdx.x, ty = threadIdx.y;
-    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
-    size_t base = (size_t)blockIdx.z * n * n;
-    double sum = 0.0;
-    for (int t = 0; t < n; t += 16) {
-        as[ty][tx] = (row < n && t + tx < n) ? a[base + row * n + t + tx] : 0.0;
-        bs[ty][tx] = (col < n && t + ty < n) ? b[base + (t + ty) * n + col] : 0.0;
-        __syncthreads();
-        for (int p = 0; p < 16; ++p) sum += as[ty][p] * bs[p][tx];
-        __syncthreads();
-    }
-    if (row < n && col < n) c[base + row * n + col] = sum;
-}
-
 // Divergent loops
 
-static __device__ float torus_scene_distance(float x, float y, float z) {
-    float ring = sqrtf(x * x + z * z) - 1.0f;
-    float torus = sqrtf(ring * ring + y * y) - 0.35f;
-    return fminf(torus, y + 0.6f);
-}
-
-// Sphere-traces a torus above a floor and writes the depth of each pixel.
-extern "C" __global__ void torus_depth_march(float* depth, int width, int height, int max_steps) {
+// The number of steps that each pixel's orbit takes to leave a Julia set's circle.
+extern "C" __global__ void julia_escape_times(int* steps, int width, int height, float cr, float ci,
+                                              int limit) {
     int px = blockIdx.x * blockDim.x + threadIdx.x;
     int py = blockIdx.y * blockDim.y + threadIdx.y;
     if (px >= width || py >= height) return;
-    float dx = (2.0f * px - width) / height;
-    float dy = (height - 2.0f * py) / height - 0.6f;
-    float dz = 1.5f;
-    float scale = rsqrtf(dx * dx + dy * dy + dz * dz);
-    dx *= scale;
-    dy *= scale;
-    dz *= scale;
-    float t = 0.0f;
-    for (int step = 0; step < max_steps; ++step) {
-        float d = torus_scene_distance(t * dx, 1.2f + t * dy, -2.8f + t * dz);
-        if (d < 1e-3f || t > 20.0f) break;
-        t += d;
+    float x = 3.2f * px / width - 1.6f;
+    float y = 2.4f * py / height - 1.2f;
+    int n = 0;
+    while (n < limit && x * x + y * y < 4.0f) {
+        float next = x * x - y * y + cr;
+        y = 2.0f * x * y + ci;
+        x = next;
+        n++;
     }
-    depth[py * width + px] = t;
+    steps[py * width + px] = n;
 }
 
-// Composites each ray's own number of samples front to back, stopping once it is opaque.
-extern "C" __global__ void composite_ray_samples(const int* __restrict__ sample_counts,
-                                                 const float4* __restrict__ samples,
-                                                 float4* __restrict__ colors, float step_size,
-                                                 int max_samples, int rays) {
-    const int ray = blockIdx.x * blockDim.x + threadIdx.x;
-    if (ray >= rays) return;
-    const float4* mine = samples + (size_t)ray * max_samples;
-    const int count = sample_counts[ray];
-    float r = 0.0f, g = 0.0f, b = 0.0f, transmittance = 1.0f;
-    for (int s = 0; s < count; ++s) {
-        const float4 sample = mine[s];
-        if (sample.w <= 0.0f) continue;
-        const float alpha = 1.0f - __expf(-sample.w * step_size);
-        const float weight = alpha * transmittance;
-        r += weight * sample.x;
-        g += weight * sample.y;
-        b += weight * sample.z;
-        transmittance *= 1.0f - alpha;
-        if (transmittance < 1e-3f) break;
-    }
-    colors[ray] = make_float4(r, g, b, 1.0f - transmittance);
-}
-
-// Draws a Poisson count for each rate by multiplying xorshift uniforms, after Knuth.
-extern "C" __global__ void poisson_photon_draws(const float* rates, int* photons, unsigned seed,
-                                                unsigned n) {
-    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= n) return;
-    uint32_t state = (i ^ seed) * 2654435761u;
-    state = ((state ^ (state >> 16)) * 0x85ebca6bu) | 1u;
-    float limit = expf(-rates[i]);
-    float product = 1.0f;
-    int count = -1;
-    do {
-        state ^= state << 13;
-        state ^= state >> 17;
-        state ^= state << 5;
-        product *= (state >> 8) * (1.0f / 16777216.0f);
-        ++count;
-    } while (product > limit);
-    photons[i] = count;
+// Averages a value over each vertex's neighbours, from padded lists of differing lengths.
+extern "C" __global__ void neighbour_list_means(const int* __restrict__ degree,
+                                                const int* __restrict__ neighbours,
+                                                const float* __restrict__ value,
+                                                float* __restrict__ mean, int n, int capacity) {
+    int v = blockIdx.x * blockDim.x + threadIdx.x;
+    if (v >= n) return;
+    int count = degree[v];
+    float sum = 0.0f;
+    for (int j = 0; j < count; j++) sum += value[neighbours[v * capacity + j]];
+    mean[v] = count > 0 ? sum / count : value[v];
 }

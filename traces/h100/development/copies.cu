@@ -348,3 +348,24 @@ KERNEL partition_shifted_windows(const __half2* __restrict__ map, __half2* __res
     __half2* dst = windows + (image + token) * pairs;
     for (int c = threadIdx.x; c < pairs; c += blockDim.x) dst[c] = src[c];
 }
+
+// Copies a window out of a pitched surface, 16 bytes a thread; x and widths count vectors.
+KERNEL crop_pitched_window(const uint4* __restrict__ src,
+                           uint4* __restrict__ dst, int src_pitch, int left,
+                           int top, int width, int height) {
+    int x = blockIdx.x * blockDim.x + threadIdx.x;
+    int y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    dst[(size_t)y * width + x] = src[(size_t)(y + top) * src_pitch + left + x];
+}
+
+// Turns interleaved BGR bytes into three planes of RGB floats between 0 and 1.
+KERNEL bgr_to_planes(const uint8_t* image, float* planes, int pixels) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < pixels; i += blockDim.x * gridDim.x) {
+        const uint8_t* pixel = image + 3 * i;
+        uint8_t b = pixel[0], g = pixel[1], r = pixel[2];
+        planes[i] = r * (1.0f / 255.0f);
+        planes[pixels + i] = g * (1.0f / 255.0f);
+        planes[2 * pixels + i] = b * (1.0f / 255.0f);
+    }
+}

@@ -576,3 +576,74 @@ KERNEL skyline_by_group(const int* __restrict__ price, const float* __restrict__
     }
     beaten_by[row] = winner;
 }
+
+static __device__ float torus_scene_distance(float x, float y, float z) {
+    float ring = sqrtf(x * x + z * z) - 1.0f;
+    float torus = sqrtf(ring * ring + y * y) - 0.35f;
+    return fminf(torus, y + 0.6f);
+}
+
+// Sphere-traces a torus above a floor and writes the depth of each pixel.
+KERNEL torus_depth_march(float* depth, int width, int height, int max_steps) {
+    int px = blockIdx.x * blockDim.x + threadIdx.x;
+    int py = blockIdx.y * blockDim.y + threadIdx.y;
+    if (px >= width || py >= height) return;
+    float dx = (2.0f * px - width) / height;
+    float dy = (height - 2.0f * py) / height - 0.6f;
+    float dz = 1.5f;
+    float scale = rsqrtf(dx * dx + dy * dy + dz * dz);
+    dx *= scale;
+    dy *= scale;
+    dz *= scale;
+    float t = 0.0f;
+    for (int step = 0; step < max_steps; ++step) {
+        float d = torus_scene_distance(t * dx, 1.2f + t * dy, -2.8f + t * dz);
+        if (d < 1e-3f || t > 20.0f) break;
+        t += d;
+    }
+    depth[py * width + px] = t;
+}
+
+// Composites each ray's own number of samples front to back, stopping once it is opaque.
+KERNEL composite_ray_samples(const int* __restrict__ sample_counts,
+                             const float4* __restrict__ samples,
+                             float4* __restrict__ colors, float step_size,
+                             int max_samples, int rays) {
+    const int ray = blockIdx.x * blockDim.x + threadIdx.x;
+    if (ray >= rays) return;
+    const float4* mine = samples + (size_t)ray * max_samples;
+    const int count = sample_counts[ray];
+    float r = 0.0f, g = 0.0f, b = 0.0f, transmittance = 1.0f;
+    for (int s = 0; s < count; ++s) {
+        const float4 sample = mine[s];
+        if (sample.w <= 0.0f) continue;
+        const float alpha = 1.0f - __expf(-sample.w * step_size);
+        const float weight = alpha * transmittance;
+        r += weight * sample.x;
+        g += weight * sample.y;
+        b += weight * sample.z;
+        transmittance *= 1.0f - alpha;
+        if (transmittance < 1e-3f) break;
+    }
+    colors[ray] = make_float4(r, g, b, 1.0f - transmittance);
+}
+
+// Draws a Poisson count for each rate by multiplying xorshift uniforms, after Knuth.
+KERNEL poisson_photon_draws(const float* rates, int* photons, unsigned seed,
+                            unsigned n) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    uint32_t state = (i ^ seed) * 2654435761u;
+    state = ((state ^ (state >> 16)) * 0x85ebca6bu) | 1u;
+    float limit = expf(-rates[i]);
+    float product = 1.0f;
+    int count = -1;
+    do {
+        state ^= state << 13;
+        state ^= state >> 17;
+        state ^= state << 5;
+        product *= (state >> 8) * (1.0f / 16777216.0f);
+        ++count;
+    } while (product > limit);
+    photons[i] = count;
+}

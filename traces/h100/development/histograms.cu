@@ -410,3 +410,32 @@ KERNEL count_between_bounds(const float* table, const float* bounds, unsigned lo
         atomicAdd(&counts[column * 129 + threadIdx.x], (unsigned long long)tally[threadIdx.x]);
     }
 }
+
+// Counts the 256 luma levels of an RGBA image in shared memory, then merges the blocks.
+KERNEL luma_level_counts(const uchar4* __restrict__ image,
+                         unsigned* __restrict__ counts, int pixels) {
+    __shared__ unsigned bins[256];
+    for (int b = threadIdx.x; b < 256; b += blockDim.x) bins[b] = 0;
+    __syncthreads();
+    const size_t stride = (size_t)gridDim.x * blockDim.x;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < pixels; i += stride) {
+        const uchar4 p = image[i];
+        atomicAdd(&bins[(77 * p.x + 150 * p.y + 29 * p.z) >> 8], 1u);
+    }
+    __syncthreads();
+    for (int b = threadIdx.x; b < 256; b += blockDim.x) {
+        if (bins[b]) atomicAdd(&counts[b], bins[b]);
+    }
+}
+
+// Adds each (label, prediction) pair to a global confusion matrix, skipping the ignored label.
+KERNEL confusion_matrix_update(const int64_t* labels,
+                               const int64_t* predictions,
+                               unsigned long long* matrix, int classes,
+                               int ignored, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        int64_t label = labels[i];
+        if (label != ignored) atomicAdd(&matrix[label * classes + predictions[i]], 1ULL);
+    }
+}

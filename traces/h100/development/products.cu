@@ -702,3 +702,64 @@ KERNEL maxsim_scores(const float* __restrict__ query, const __half* __restrict__
     }
     if (tx == 0) atomicAdd(&scores[blockIdx.x], score);
 }
+
+// out = x w^T + bias in 64 x 64 x 16 tiles, 4 x 4 a thread; sizes are whole numbers of tiles.
+KERNEL linear_layer_forward(const float* __restrict__ x,
+                            const float* __restrict__ w,
+                            const float* __restrict__ bias,
+                            float* __restrict__ out, int n, int k) {
+    __shared__ __align__(16) float xs[16][68];
+    __shared__ __align__(16) float ws[16][68];
+    const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
+    const int load_row = threadIdx.x / 4, load_k = threadIdx.x % 4 * 4;
+    x += (size_t)(blockIdx.y * 64 + load_row) * k + load_k;
+    w += (size_t)(blockIdx.x * 64 + load_row) * k + load_k;
+
+    float acc[4][4] = {};
+    for (int k0 = 0; k0 < k; k0 += 16) {
+        const float4 a = *reinterpret_cast<const float4*>(x + k0);
+        const float4 b = *reinterpret_cast<const float4*>(w + k0);
+        xs[load_k + 0][load_row] = a.x;
+        xs[load_k + 1][load_row] = a.y;
+        xs[load_k + 2][load_row] = a.z;
+        xs[load_k + 3][load_row] = a.w;
+        ws[load_k + 0][load_row] = b.x;
+        ws[load_k + 1][load_row] = b.y;
+        ws[load_k + 2][load_row] = b.z;
+        ws[load_k + 3][load_row] = b.w;
+        __syncthreads();
+#pragma unroll
+        for (int p = 0; p < 16; ++p) {
+#pragma unroll
+            for (int i = 0; i < 4; ++i) {
+#pragma unroll
+                for (int j = 0; j < 4; ++j) acc[i][j] += xs[p][ty * 4 + i] * ws[p][tx * 4 + j];
+            }
+        }
+        __syncthreads();
+    }
+    const int row = blockIdx.y * 64 + ty * 4, col = blockIdx.x * 64 + tx * 4;
+    for (int i = 0; i < 4; ++i) {
+        for (int j = 0; j < 4; ++j) {
+            out[(size_t)(row + i) * n + col + j] = acc[i][j] + bias[col + j];
+        }
+    }
+}
+
+// Products of a batch of square double matrices of any size in 16 x 16 tiles; z is the batch.
+KERNEL batched_double_product(const double* a, const double* b, double* c,
+                              int n) {
+    __shared__ double as[16][16], bs[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    size_t base = (size_t)blockIdx.z * n * n;
+    double sum = 0.0;
+    for (int t = 0; t < n; t += 16) {
+        as[ty][tx] = (row < n && t + tx < n) ? a[base + row * n + t + tx] : 0.0;
+        bs[ty][tx] = (col < n && t + ty < n) ? b[base + (t + ty) * n + col] : 0.0;
+        __syncthreads();
+        for (int p = 0; p < 16; ++p) sum += as[ty][p] * bs[p][tx];
+        __syncthreads();
+    }
+    if (row < n && col < n) c[base + row * n + col] = sum;
+}

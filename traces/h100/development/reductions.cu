@@ -626,3 +626,62 @@ KERNEL forecast_revenue(const int* __restrict__ ship_date, const uint8_t* __rest
         atomicAdd(revenue, sum);
     }
 }
+
+// Log of the sum of exponentials of each row of half logits; one block a row, two passes.
+KERNEL logits_log_partition(const __half* __restrict__ logits,
+                            float* __restrict__ out, int cols) {
+    __shared__ float maxima[32], sums[32];
+    const __half* row = logits + (size_t)blockIdx.x * cols;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+
+    float top = -INFINITY;
+    for (int c = threadIdx.x; c < cols; c += blockDim.x) top = fmaxf(top, __half2float(row[c]));
+    for (int d = 16; d > 0; d /= 2) top = fmaxf(top, __shfl_xor_sync(ALL, top, d));
+    if (lane == 0) maxima[warp] = top;
+    __syncthreads();
+    top = lane < warps ? maxima[lane] : -INFINITY;
+    for (int d = 16; d > 0; d /= 2) top = fmaxf(top, __shfl_xor_sync(ALL, top, d));
+
+    float sum = 0.0f;
+    for (int c = threadIdx.x; c < cols; c += blockDim.x) sum += __expf(__half2float(row[c]) - top);
+    for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(ALL, sum, d);
+    if (lane == 0) sums[warp] = sum;
+    __syncthreads();
+    if (warp == 0) {
+        sum = lane < warps ? sums[lane] : 0.0f;
+        for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(ALL, sum, d);
+        if (lane == 0) out[blockIdx.x] = top + logf(sum);
+    }
+}
+
+// Mean and variance of each column; a 32 x 16 block owns 32 columns and folds in shared memory.
+KERNEL feature_mean_variance(const float* x, float* mean, float* variance,
+                             int rows, int cols) {
+    __shared__ float sums[16][32], squares[16][32];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int col = blockIdx.x * 32 + tx;
+    float sum = 0.0f, square = 0.0f;
+    if (col < cols) {
+#pragma unroll 4
+        for (int r = ty; r < rows; r += 16) {
+            float v = x[r * cols + col];
+            sum += v;
+            square += v * v;
+        }
+    }
+    sums[ty][tx] = sum;
+    squares[ty][tx] = square;
+    __syncthreads();
+    for (int half = 8; half > 0; half >>= 1) {
+        if (ty < half) {
+            sums[ty][tx] += sums[ty + half][tx];
+            squares[ty][tx] += squares[ty + half][tx];
+        }
+        __syncthreads();
+    }
+    if (ty == 0 && col < cols) {
+        float m = sums[0][tx] / rows;
+        mean[col] = m;
+        variance[col] = squares[0][tx] / rows - m * m;
+    }
+}

@@ -691,3 +691,53 @@ KERNEL running_balance_decimal128(const long long* amounts, const int* counts, u
         carry.y = __shfl_sync(ALL, sum.y, 31);
     }
 }
+
+static __device__ __forceinline__ int warp_running_total(int value, int lane) {
+#pragma unroll
+    for (int step = 1; step < 32; step <<= 1) {
+        int below = __shfl_up_sync(ALL, value, step);
+        if (lane >= step) value += below;
+    }
+    return value;
+}
+
+// Exclusive scan of bucket sizes, four a thread, within each block; also writes block totals.
+KERNEL bucket_start_offsets(const int4* __restrict__ sizes,
+                            int4* __restrict__ starts,
+                            int* __restrict__ block_totals, unsigned quads) {
+    __shared__ int warp_totals[32];
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    const int lane = threadIdx.x & 31, warp = threadIdx.x >> 5;
+    const int4 v = i < quads ? sizes[i] : make_int4(0, 0, 0, 0);
+    const int mine = v.x + v.y + v.z + v.w;
+    const int inclusive = warp_running_total(mine, lane);
+    if (lane == 31) warp_totals[warp] = inclusive;
+    __syncthreads();
+    if (warp == 0) {
+        int total = lane < (blockDim.x >> 5) ? warp_totals[lane] : 0;
+        warp_totals[lane] = warp_running_total(total, lane);
+    }
+    __syncthreads();
+    const int base = inclusive - mine + (warp > 0 ? warp_totals[warp - 1] : 0);
+    if (i < quads) starts[i] = make_int4(base, base + v.x, base + v.x + v.y, base + mine - v.w);
+    if (threadIdx.x == blockDim.x - 1) block_totals[blockIdx.x] = base + mine;
+}
+
+// Generalised advantage estimates: each thread scans one environment's rollout backwards.
+KERNEL rollout_advantage_scan(const float* rewards, const float* values,
+                              const uint8_t* done, float* advantages,
+                              float gamma, float lambda, int steps, int envs) {
+    int env = blockIdx.x * blockDim.x + threadIdx.x;
+    if (env >= envs) return;
+    float next_value = values[steps * envs + env];
+    float advantage = 0.0f;
+    for (int t = steps - 1; t >= 0; --t) {
+        int i = t * envs + env;
+        float alive = done[i] ? 0.0f : 1.0f;
+        float value = values[i];
+        float delta = rewards[i] + gamma * next_value * alive - value;
+        advantage = delta + gamma * lambda * alive * advantage;
+        advantages[i] = advantage;
+        next_value = value;
+    }
+}

@@ -389,3 +389,47 @@ KERNEL snowflake_lookup(const int* __restrict__ order_of_line,
     unsigned word = __ballot_sync(ALL, valid);
     if ((threadIdx.x & 31) == 0 && i < lines) out_valid[i >> 5] = word;
 }
+
+// Writes each token's keys and values to its slot of a cache laid out [page][head][16][dim].
+KERNEL paged_cache_write(const __half2* __restrict__ keys,
+                         const __half2* __restrict__ values,
+                         const int64_t* __restrict__ slots,
+                         __half2* __restrict__ key_cache,
+                         __half2* __restrict__ value_cache, int heads,
+                         int head_pairs) {
+    constexpr int kPageSize = 16;
+    const int64_t token = blockIdx.x;
+    const int64_t slot = slots[token];
+    if (slot < 0) return;
+    const int64_t page = slot / kPageSize;
+    const int64_t row = slot % kPageSize;
+    const int n = heads * head_pairs;
+    for (int i = threadIdx.x; i < n; i += blockDim.x) {
+        const int head = i / head_pairs;
+        const int pair = i % head_pairs;
+        const int64_t to = ((page * heads + head) * kPageSize + row) * head_pairs + pair;
+        key_cache[to] = keys[token * n + i];
+        value_cache[to] = values[token * n + i];
+    }
+}
+
+// Reads both ends of each spring and adds its Hooke force to the two particles.
+KERNEL spring_force_scatter(const int2* springs, const float4* positions,
+                            float* forces, float stiffness, float rest_length,
+                            int count) {
+    int s = blockIdx.x * blockDim.x + threadIdx.x;
+    if (s >= count) return;
+    int2 ends = springs[s];
+    float4 a = positions[ends.x];
+    float4 b = positions[ends.y];
+    float dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
+    float length = sqrtf(dx * dx + dy * dy + dz * dz);
+    if (length < 1e-6f) return;
+    float f = stiffness * (length - rest_length) / length;
+    atomicAdd(&forces[3 * ends.x + 0], f * dx);
+    atomicAdd(&forces[3 * ends.x + 1], f * dy);
+    atomicAdd(&forces[3 * ends.x + 2], f * dz);
+    atomicAdd(&forces[3 * ends.y + 0], -f * dx);
+    atomicAdd(&forces[3 * ends.y + 1], -f * dy);
+    atomicAdd(&forces[3 * ends.y + 2], -f * dz);
+}

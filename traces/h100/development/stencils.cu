@@ -577,3 +577,71 @@ KERNEL conv_transpose_stride4(const float* __restrict__ x, const float4* __restr
     }
     y[channel * frames + t] = sum;
 }
+
+// Sobel gradient strength of a grey image, from a 32 x 8 shared tile with a clamped halo.
+KERNEL sobel_edge_strength(const unsigned char* in, unsigned char* out,
+                           int width, int height) {
+    __shared__ unsigned char tile[10][34];
+    int x0 = blockIdx.x * 32, y0 = blockIdx.y * 8;
+    for (int i = threadIdx.y * 32 + threadIdx.x; i < 10 * 34; i += 256) {
+        int r = i / 34, c = i % 34;
+        int sx = min(max(x0 + c - 1, 0), width - 1);
+        int sy = min(max(y0 + r - 1, 0), height - 1);
+        tile[r][c] = in[sy * width + sx];
+    }
+    __syncthreads();
+
+    int tx = threadIdx.x, ty = threadIdx.y;
+    if (x0 + tx < width && y0 + ty < height) {
+        int gx = tile[ty][tx + 2] + 2 * tile[ty + 1][tx + 2] + tile[ty + 2][tx + 2] -
+                 tile[ty][tx] - 2 * tile[ty + 1][tx] - tile[ty + 2][tx];
+        int gy = tile[ty + 2][tx] + 2 * tile[ty + 2][tx + 1] + tile[ty + 2][tx + 2] -
+                 tile[ty][tx] - 2 * tile[ty][tx + 1] - tile[ty][tx + 2];
+        out[(y0 + ty) * width + x0 + tx] = min(abs(gx) + abs(gy), 255);
+    }
+}
+
+// One leapfrog step of the 3D wave equation, fourth order in space, on the interior points.
+KERNEL acoustic_wave_step(const double* __restrict__ previous,
+                          const double* __restrict__ u,
+                          const float* __restrict__ speed,
+                          double* __restrict__ next, float dt_over_h, int nx,
+                          int ny, int nz) {
+    const int x = blockIdx.x * blockDim.x + threadIdx.x;
+    const int y = blockIdx.y * blockDim.y + threadIdx.y;
+    const int z = blockIdx.z * blockDim.z + threadIdx.z;
+    if (x < 2 || y < 2 || z < 2 || x >= nx - 2 || y >= ny - 2 || z >= nz - 2) return;
+    const size_t sy = nx, sz = (size_t)nx * ny;
+    const size_t i = z * sz + y * sy + x;
+    const double inner = u[i - 1] + u[i + 1] + u[i - sy] + u[i + sy] + u[i - sz] + u[i + sz];
+    const double outer =
+        u[i - 2] + u[i + 2] + u[i - 2 * sy] + u[i + 2 * sy] + u[i - 2 * sz] + u[i + 2 * sz];
+    const double laplacian = -7.5 * u[i] + (4.0 / 3.0) * inner - (1.0 / 12.0) * outer;
+    const double courant = speed[i] * dt_over_h;
+    next[i] = 2.0 * u[i] - previous[i] + courant * courant * laplacian;
+}
+
+// Depthwise 5 x 5 convolution with zero padding, bias and ReLU6; blockIdx.z is the channel.
+KERNEL depthwise_conv_relu6(const float* __restrict__ in,
+                            const float* __restrict__ weights,
+                            const float* __restrict__ bias,
+                            float* __restrict__ out, int height, int width) {
+    const int x = blockIdx.x * blockDim.x + threadIdx.x;
+    const int y = blockIdx.y * blockDim.y + threadIdx.y;
+    const int c = blockIdx.z;
+    if (x >= width || y >= height) return;
+    const float* plane = in + c * height * width;
+    const float* filter = weights + c * 25;
+    float sum = bias[c];
+#pragma unroll
+    for (int ky = 0; ky < 5; ++ky) {
+#pragma unroll
+        for (int kx = 0; kx < 5; ++kx) {
+            const int iy = y + ky - 2, ix = x + kx - 2;
+            if (iy >= 0 && iy < height && ix >= 0 && ix < width) {
+                sum += filter[ky * 5 + kx] * plane[iy * width + ix];
+            }
+        }
+    }
+    out[(c * height + y) * width + x] = fminf(fmaxf(sum, 0.0f), 6.0f);
+}
