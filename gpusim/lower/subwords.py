@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from gpusim.ir.build import defined_by
 from gpusim.ir.nodes import Instr, Value
-from gpusim.ir.types import F32, I32, INTEGERS, U8, U16
+from gpusim.ir.types import F16, F32, I32, INTEGERS, U8, U16
 from gpusim.lower.graph import Graph
 
 _HALVES = ("low_half", "high_half")
+_PAIRABLE = ("add", "sub", "mul", "fma")
 
 
 def _is_view(instr: Instr) -> bool:
@@ -44,17 +45,28 @@ def is_slow_conversion(instr: Instr) -> bool:
     return bool(widening and _is_step(widening) and widening.args[0].dtype.kind == "i")
 
 
+def _works_on_halves(instr: Instr) -> bool:
+    return instr.op in _PAIRABLE and instr.results[0].dtype == F16
+
+
+def _pair_in(pack: Instr) -> list[Instr]:
+    """Two like operations on float16 are one, which leaves both results in a register."""
+    views = (defined_by(half, "move") for half in pack.args)
+    low, high = (view and view.args[0].source for view in views)
+    is_pair = low and high and low is not high and low.op == high.op and _works_on_halves(low)
+    return [pack, low] if low and is_pair else []
+
+
 def _picks_its_operand(user: Instr | None) -> bool:
     if user is None:
         return False
     is_from_narrow = user.op == "convert" and user.args[0].dtype.itemsize < 4
-    return (
-        user.op in ("pack", "store") or is_from_narrow or _is_step(user) or is_slow_conversion(user)
-    )
+    is_moved = user.op in ("pack", "store") or _is_step(user)
+    return is_moved or is_from_narrow or is_slow_conversion(user) or _works_on_halves(user)
 
 
 def free_steps(graph: Graph) -> set[Instr]:
-    """Those that a load has done, or that all their users do as they read."""
+    """Those that a load has done, that all their users do as they read, or that a twin does."""
     users: defaultdict[Value | None, list[Instr | None]] = defaultdict(list)
     for block in graph:
         for value in (*block.args, block.condition):
@@ -67,5 +79,7 @@ def free_steps(graph: Graph) -> set[Instr]:
         for user in users[instr.results[0]]:
             yield from readers(user) if user and _is_view(user) else [user]
 
-    steps = (instr for block in graph for instr in block.instrs if _is_step(instr))
-    return {s for s in steps if _extends_a_load(s) or all(map(_picks_its_operand, readers(s)))}
+    instrs = [instr for block in graph for instr in block.instrs]
+    steps = filter(_is_step, instrs)
+    free = {s for s in steps if _extends_a_load(s) or all(map(_picks_its_operand, readers(s)))}
+    return free.union(*(_pair_in(instr) for instr in instrs if instr.op == "pack"))

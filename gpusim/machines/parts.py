@@ -161,7 +161,7 @@ class L1(Section):
     backlog_cycles: Cycles  # how far its requests may run ahead of L2 and DRAM
     keeps_stores: Flag = False  # whether a store takes a line as it passes
     open_lines: Annotated[int, whole(1, 256)] = 1  # if so, a store may join one to the last so many
-    joined_lines: Count = 0  # a store of more lines joins only while L2 keeps it waiting
+    interleaved_stores: Annotated[int, whole(2, 256)] = 2  # a warp's are at most so many apart
     replay_share: Duration = 0.0  # of the lines that a load awaits, those that arrive apart
 
 

@@ -8,6 +8,7 @@ from gpusim.engine import events
 from gpusim.native.jit import compiled, count_bits, inlined
 from gpusim.timing.caches import look_up, mark, note_store, store_entry, valid_sectors
 from gpusim.timing.calendars import book, booked_until
+from gpusim.timing.hashes import scramble
 from gpusim.timing.memory_state import Request
 from gpusim.timing.prefetch import beyond_page
 from gpusim.timing.promises import promise
@@ -137,7 +138,17 @@ def _load_line(chip: Chip, request: Request, index: int) -> int:
 
 
 @inlined
-def _store_line(chip: Chip, request: Request, is_narrow: bool) -> None:
+def _follows_closely(chip: Chip, lines: int) -> bool:
+    """Whether the lines of a warp's last store are still open.
+
+    Here its stores come in a row. A card takes some from other warps between them, by chance.
+    """
+    apart = 2 + (chip.interleaved_stores - 2) * (scramble(chip.departed) + 1) / (1 << 16)
+    return lines * apart <= chip.open_lines
+
+
+@inlined
+def _store_line(chip: Chip, request: Request, warp: int, is_close: bool) -> None:
     """Leave the request the sectors that it adds to any store that it joins."""
     word, joins = request.word, False
     sectors, line = events.line_sectors(word), events.line_number(word)
@@ -146,13 +157,14 @@ def _store_line(chip: Chip, request: Request, is_narrow: bool) -> None:
         mark(way, sectors & ~events.line_partial_sectors(word), 0)
         unit, entry = chip.multiprocessors[chip.turn], store_entry(way.key)
         open_store = chip.open_stores[chip.turn * chip.open_lines + entry]
-        is_waiting = open_store.window < chip.start and chip.departed < unit.accepted
-        joins = open_store.line == line + 1 and (is_narrow or is_waiting)
-        if not joins:
+        joins = open_store.line == line + 1 and (is_close or open_store.warp != warp)
+        if joins:
+            open_store.warp = warp if open_store.warp == warp else NONE
+        else:
             entry = unit.next_open
             unit.next_open = (entry + 1) * (entry + 1 < chip.open_lines)
             open_store = chip.open_stores[chip.turn * chip.open_lines + entry]
-            open_store.line, open_store.window = line + 1, chip.start
+            open_store.line, open_store.warp = line + 1, warp
         sectors = note_store(way, entry, sectors, joins)
     request.count, request.repeats = count_bits(sectors), joins
 
@@ -169,6 +181,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
     complete += replays * (chip.wavefront_latency - 1)
     departure, index = float(chip.departed + replays), unit.requests
     owner, awaited = chip.warps[warp], 0
+    is_close = op.kind == STORE and _follows_closely(chip, lines)
     page = NONE if lines > 2 else queue.head // PAGE_WORDS
     for _ in range(lines):
         if queue.head // PAGE_WORDS != page:
@@ -185,7 +198,7 @@ def global_access(chip: Chip, warp: int, number: int, queue: Queue, time: int) -
                 complete = max(complete, ready)
                 continue
         elif op.kind == STORE:
-            _store_line(chip, request, lines <= chip.joined_lines)
+            _store_line(chip, request, warp, is_close)
         elif op.kind == ATOMIC:
             # The event does not say which lines have the repeated addresses.
             request.repeats = 0.0 if op.meeting == AS_ONE else (cost >> 8) / lines

@@ -81,7 +81,7 @@ def build_chip(
         offer=state.Offer(),
         l1=_cache(count, l1_bytes // line, l1.ways, l1.latency),
         keeps_stores=l1.keeps_stores,
-        joined_lines=l1.joined_lines,
+        interleaved_stores=max(min(l1.interleaved_stores, -(-places // count) * warps), 2),
         open_lines=l1.open_lines,
         open_stores=_table(memory_state.OpenStore, count * l1.open_lines),
         backlog_cycles=l1.backlog_cycles,

@@ -42,7 +42,7 @@ class OpenStore(Struct):
     """One of the last lines that a multiprocessor has sent. Later stores may join it."""
 
     line: int  # plus one
-    window: int  # in which it was sent
+    warp: int  # or -1, once another has joined
 
 
 class Server(Struct):

@@ -227,7 +227,7 @@ class Chip(Struct):
     busy_blocks: int  # on half of the multiprocessors, in the last window
     l1: Cache
     keeps_stores: int
-    joined_lines: int
+    interleaved_stores: int
     open_lines: int
     open_stores: Table[OpenStore]  # `open_lines` for each multiprocessor
     backlog_cycles: int

@@ -18,7 +18,7 @@ from primitives import catalog
 from tests.timing import development, rewritten, unseen
 
 TRACES = Path(__file__).parents[2] / "traces" / "h100"
-SETS = ("kernels", "rewritten", "catalog", "development", "unseen", "h200")
+SETS = ("kernels", "rewritten", "catalog", "variants", "development", "unseen", "h200")
 WRITTEN = {"rewritten": rewritten, "development": development, "unseen": unseen}
 LONG = 20_000  # cycles, beyond which the cost of a launch cannot flatter the model
 

@@ -1,5 +1,7 @@
 """What a compiler does to a kernel's time: predicates, overlapping loads, asynchronous copies."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -135,3 +137,21 @@ def test_a_loop_of_unknown_length_pays_for_being_unrolled():
         return summing[1, 1](np.full(16, 10, np.int32)).counters.instructions
 
     assert instructions("%r1") - instructions(10) == 9
+
+
+@pytest.mark.parametrize(("second", "more"), [(operator.add, 0), (operator.mul, 2)])
+def test_like_arithmetic_on_a_pair_of_float16_is_one_instruction(second, more):
+    """Unlike ones are an instruction each, and a third joins their results."""
+
+    @gs.kernel
+    def pairs(x, y):
+        (a, b), (c, d) = x.load(0, 2), y.load(0, 2)
+        y.store(0, (a + c, second(b, d)))
+
+    @gs.kernel
+    def words(x, y):
+        y[0] = x[0] + y[0]
+
+    halves = pairs[1, 1](np.ones(2, np.float16), np.ones(2, np.float16))
+    wholes = words[1, 1](np.ones(1, np.float32), np.ones(1, np.float32))
+    assert halves.counters.instructions - wholes.counters.instructions == more

@@ -1,5 +1,6 @@
 """Stores that meet or fill a sector in parts, DRAM's refresh, and caches that start empty."""
 
+import itertools
 import json
 
 import numpy as np
@@ -19,43 +20,45 @@ LOAD = s.access("load", "global", [0])
 STORE = s.access("store", "global")
 
 
+def lines_sent(stores, warps=1):
+    """Each writes part of one sector in its lines. That and its mask take 2,000 cycles to send."""
+    figures = {"l1.open_lines": 4, "l1.store_bytes_per_cycle": 32 / 1000}
+    words = s.begin(0) + s.run(0, 2**warps - 1)
+    for (pc, lines), warp in itertools.product(enumerate(stores), range(warps)):
+        words += s.touch(pc, warp=warp, lines=lines, sectors=1, partial=1)
+    code, machine = s.program(*[STORE] * len(stores), s.jump()), with_figures(s.H100, figures)
+    timing = s.time_events(code, words + s.end(), threads=32 * warps, machine=machine)
+    return (timing.cycles - timing.launch_cycles) // 2000
+
+
 @pytest.mark.parametrize(
-    ("stores", "joined_lines", "sent"),
+    ("stores", "sent"),
     [
-        ([[0, 1], [0, 1]], 2, 2),
-        ([[0, 1], [0, 1]], 1, 4),
-        ([[0], [1], [2], [0]], 2, 3),
-        ([[0], [1], [2], [3], [0]], 2, 5),
+        ([[0, 1], [0, 1]], 2),
+        ([[0, 1, 2], [0, 1, 2]], 6),
+        ([[0], [1], [2], [3], [0]], 4),
+        ([[0], [1], [2], [3], [4], [0]], 6),
     ],
     ids=["joined", "too many lines", "the oldest open line", "one that has closed"],
 )
-def test_a_store_travels_with_an_earlier_one_to_an_open_line(stores, joined_lines, sent):
-    """Each writes part of one sector in its lines. That and its mask take 2,000 cycles to send."""
-    figures = {"l1.open_lines": 3, "l1.joined_lines": joined_lines}
-    machine = with_figures(s.H100, figures | {"l1.store_bytes_per_cycle": 32 / 1000})
-    words = s.begin(0) + s.run(0)
-    for pc, lines in enumerate(stores):
-        words += s.touch(pc, lines=lines, sectors=1, partial=1)
-    code = s.program(*[STORE] * len(stores), s.jump())
-    timing = s.time_events(code, words + s.end(), machine=machine)
-    assert (timing.cycles - timing.launch_cycles) // 2000 == sent
+def test_a_store_travels_with_an_earlier_one_to_an_open_line(stores, sent):
+    assert lines_sent(stores) == sent
+
+
+def test_a_wide_store_travels_with_another_warps():
+    assert lines_sent([[0, 1, 2]], warps=3) == 3
 
 
 def on_card(benchmark):
     return json.loads((TRACES / "survey.json").read_text())["cycles"][repr(benchmark)]
 
 
-@pytest.mark.parametrize("op", ["store", "add"])
-@pytest.mark.parametrize("kib", [16, 64])
+@pytest.mark.parametrize(
+    ("op", "kib"), [("store", 1), *itertools.product(["store", "add"], [16, 64])]
+)
 def test_every_multiprocessor_writes_a_small_table_about_as_slowly_as_on_the_card(op, kib):
     scatter = Sweep(op, kib, 2, -1, blocks=132)
     assert scatter.cycles(H100) == pytest.approx(on_card(scatter), rel=0.2)
-
-
-def test_stores_to_a_few_lines_are_quicker_than_to_many_as_on_the_card():
-    few, many = (Sweep("store", kib, 2, -1, blocks=132) for kib in (1, 1024))
-    assert on_card(few) < on_card(many) / 2
-    assert few.cycles(H100) < many.cycles(H100) / 2
 
 
 @pytest.mark.parametrize(("hint", "hit_rates"), [("ca", (0.5, 0)), ("cg", (0, 0.5))])
