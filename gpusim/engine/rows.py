@@ -39,9 +39,14 @@ def each_bit(builder: Any, bits: Any) -> Iterator[Any]:
 
 
 def store_active(words: Lanes, address: Any, lanes: Any) -> None:
-    """Store in the lanes whose bit is set, and leave the others."""
-    active = Lanes.from_bits(words.builder, lanes, CHUNK)
-    merged: Any = np.where(active, words, load_chunk(words.builder, address))  # type: ignore[call-overload]
+    """Store in the lanes whose bit is set, and leave the others.
+
+    LLVM must not see that it reads where it writes: AVX2's masked store is very slow on AMD.
+    """
+    builder = words.builder
+    disguised = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], False)
+    active = Lanes.from_bits(builder, lanes, CHUNK)
+    merged: Any = np.where(active, words, load_chunk(builder, disguised))  # type: ignore[call-overload]
     merged.store(address)
 
 
