@@ -12,7 +12,7 @@ from llvmlite import ir
 from gpusim.engine.state import CHUNK
 from gpusim.ir.types import U32, U64
 from gpusim.native.jit import emitted
-from gpusim.native.lanes import I64, Lanes
+from gpusim.native.lanes import I32, I64, Lanes
 
 
 def load_chunk(builder: Any, address: Any) -> Lanes:
@@ -44,10 +44,15 @@ def store_active(words: Lanes, address: Any, lanes: Any) -> None:
     LLVM must not see that it reads where it writes: AVX2's masked store is very slow on AMD.
     """
     builder = words.builder
-    disguised = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], False)
-    active = Lanes.from_bits(builder, lanes, CHUNK)
-    merged: Any = np.where(active, words, load_chunk(builder, disguised))  # type: ignore[call-overload]
-    merged.store(address)
+    is_full = builder.icmp_unsigned("==", builder.trunc(lanes, I32), I32(-1))
+    with builder.if_else(is_full, likely=True) as (full, partial):
+        with full:
+            words.store(address)
+        with partial:
+            disguised = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], False)
+            active = Lanes.from_bits(builder, lanes, CHUNK)
+            merged: Any = np.where(active, words, load_chunk(builder, disguised))  # type: ignore[call-overload]
+            merged.store(address)
 
 
 @emitted
