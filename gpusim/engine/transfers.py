@@ -24,7 +24,7 @@ from gpusim.engine.state import (
     write_address,
 )
 from gpusim.ir.types import U32, UNSIGNED
-from gpusim.native.jit import as_int, compiled, emitted, inlined, location, lowest_bit
+from gpusim.native.jit import as_int, compiled, emitted, inlined, location, lowest_bit, prefetch
 from gpusim.native.lanes import I64, Lanes
 
 GUARD, DATA = 2, 3  # operands, after the address's two words
@@ -121,6 +121,8 @@ def load(
 ) -> None:
     """One chunk, whose first lane is the warp's lane `first`."""
     source = host + engine.offsets[first]
+    prefetch(source + CHUNK * code.size)  # a tile's next row is far, but the next tile's is here
+    prefetch(source + CHUNK * code.size + 64)
     if not (contiguous and lanes == _FULL):
         source = location(engine.staged)
         _collect(code.size, source, host, location(engine.offsets) + 8 * first, lanes)

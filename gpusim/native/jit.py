@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import event, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
 from gpusim.native import cache
@@ -139,6 +139,16 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
 def location(builder: Any, array: Any) -> Any:
     """The address of an array or a struct."""
     return array
+
+
+@emitted
+def prefetch(builder: Any, address: Any) -> None:
+    """Ask the host for memory that will be read soon. It never faults."""
+    word, pointer = ir.IntType(32), cgutils.voidptr_t
+    prototype = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    to_read, to_keep, as_data = word(0), word(3), word(1)
+    builder.call(function, [builder.inttoptr(address, pointer), to_read, to_keep, as_data])
 
 
 @emitted

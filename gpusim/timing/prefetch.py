@@ -6,13 +6,8 @@ runs, the next three are made ready in stages, each of which reads what the one 
 
 from __future__ import annotations
 
-from typing import Any
-
-from llvmlite import ir
-from numba.core import cgutils
-
 from gpusim.engine import events
-from gpusim.native.jit import compiled, emitted, inlined, location, lowest_bit
+from gpusim.native.jit import compiled, inlined, location, lowest_bit, prefetch
 from gpusim.timing.blocks import queue_of
 from gpusim.timing.hashes import set_of
 from gpusim.timing.memory_state import Cache, Way
@@ -26,32 +21,22 @@ _LINE_WAYS = _HOST_LINE // Way.dtype.itemsize
 _MOST_WAYS = 16  # the host reads ahead by itself in a wider set
 
 
-@emitted
-def _prefetch(builder: Any, address: Any) -> None:
-    """It never faults."""
-    word, pointer = ir.IntType(32), cgutils.voidptr_t
-    prototype = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-    to_read, to_keep, as_data = word(0), word(3), word(1)
-    builder.call(function, [builder.inttoptr(address, pointer), to_read, to_keep, as_data])
-
-
 @inlined
 def _warps(chip: Chip, due: Appointment) -> None:
     members = due.members
-    _prefetch(location(queue_of(chip, chip.places[due.place], 0)))
+    prefetch(location(queue_of(chip, chip.places[due.place], 0)))
     while members:
         index = due.place * chip.block_warps + lowest_bit(members)
         members &= members - 1
-        _prefetch(location(chip.warps[index]))
+        prefetch(location(chip.warps[index]))
         for line in range(_BOARD_LINES):
-            _prefetch(location(chip.scoreboards) + 8 * index * chip.rows + line * _HOST_LINE)
+            prefetch(location(chip.scoreboards) + 8 * index * chip.rows + line * _HOST_LINE)
 
 
 @inlined
 def _page(chip: Chip, first: int) -> None:
-    _prefetch(location(chip.inbox.pool) + 8 * first)
-    _prefetch(location(chip.inbox.pool) + 8 * (first | PAGE_WORDS - 1))
+    prefetch(location(chip.inbox.pool) + 8 * first)
+    prefetch(location(chip.inbox.pool) + 8 * (first | PAGE_WORDS - 1))
 
 
 @inlined
@@ -67,12 +52,12 @@ def _events(chip: Chip, due: Appointment) -> None:
 def _set(cache: Cache, which: int, index: int) -> None:
     first = (which * cache.sets + index) * cache.associativity
     for way in range(0, min(cache.associativity, _MOST_WAYS), _LINE_WAYS):
-        _prefetch(location(cache.ways[first + way]))
+        prefetch(location(cache.ways[first + way]))
 
 
 @inlined
 def prefetch_request(chip: Chip, index: int) -> None:
-    _prefetch(location(chip.requests[index]))
+    prefetch(location(chip.requests[index]))
 
 
 @inlined
