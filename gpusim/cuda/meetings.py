@@ -15,19 +15,14 @@ from gpusim.cuda import accesses
 from gpusim.cuda.influence import Influence
 from gpusim.cuda.plan import Plan, Shape
 from gpusim.ir import ops
-from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Instr
 from gpusim.lower.idioms import differs_by_lane
-
-
-def _is_access(instr: Instr) -> bool:
-    return instr.op in ops.ACTIONS and ops.ACTIONS[instr.op].cost == Cost.MEMORY
 
 
 def _takes_mask(instr: Instr) -> bool:
     if instr.op == "atomic":
         return accesses.is_routine(instr.detail, instr.signature[-1])
-    return instr.op in ops.ACTIONS and ops.ACTIONS[instr.op].convergent
+    return instr.op in ops.CONVERGENT
 
 
 def _blocks_with(plan: Plan, is_wanted: Callable[[Instr], bool]) -> set[int]:
@@ -84,7 +79,7 @@ class Meetings:
         # From here on, a mask may name threads that have ended.
         self.first_absence = 0 if shape.is_ragged else _first_after(plan, thinning)
 
-        accesses_in = _blocks_with(plan, _is_access)
+        accesses_in = _blocks_with(plan, lambda instr: instr.op in ops.ACCESSES)
         accessing, divergent = _nests_with(plan, accesses_in), plan.loop_ends.keys() - self.uniform
         # The threads that enter these must know which they are.
         self.masked = (

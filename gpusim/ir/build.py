@@ -12,13 +12,12 @@ from gpusim.ir import conversions, intervals, ops, types
 from gpusim.ir.nodes import TRUE, Constant, Instr, Interval, Value, constant
 from gpusim.ir.types import BOOL, F32, F64, I32, LIMITS, DType
 
-_COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _CONSTANT = frozenset({Constant})
 _DIRECT = frozenset(conversions.DIRECT)
 
 
 def result_type(op: str, args: tuple[Value, ...]) -> DType:
-    if op in _COMPARISONS:
+    if op in ops.COMPARISONS:
         return BOOL
     if op == "pack":
         return types.UNSIGNED[2 * args[0].dtype.itemsize]

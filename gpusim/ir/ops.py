@@ -171,6 +171,9 @@ ARITHMETIC: dict[str, Op] = {
     "high_half": Op(meanings.high_half, _HALVINGS),
 }
 
+COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+SIGNATURES = {name: frozenset(op.signatures) for name, op in ARITHMETIC.items()}
+
 
 @dataclass(frozen=True)
 class Action:
@@ -224,6 +227,9 @@ ACTIONS: dict[str, Action] = {
     "note": Action(Cost.MOVE),  # for the recorder, which reads its operands and sets its results
 }
 
+ACCESSES = frozenset(name for name, action in ACTIONS.items() if action.cost == Cost.MEMORY)
+CONVERGENT = frozenset(name for name, action in ACTIONS.items() if action.convergent)
+
 ATOMIC_UPDATES: dict[str, tuple[DType, ...]] = {
     "add": _NUMBERS,
     "add_flushing": (F32,),
@@ -235,7 +241,7 @@ ATOMIC_UPDATES: dict[str, tuple[DType, ...]] = {
 """The arithmetic that an atomic can apply. Its other modes are exchange, cas, load and store."""
 
 _FLOAT_COSTS = {F32: Cost.FLOAT32, F64: Cost.FLOAT64, **dict.fromkeys(HALVES, Cost.FLOAT16)}
-_COMPARING = frozenset({"lt", "le", "eq", "ne", "min", "max"})
+_COMPARING = COMPARISONS | {"min", "max"}
 _SIMPLE_CONVERSIONS = {
     (I32, F32),
     (U32, F32),

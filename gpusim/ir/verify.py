@@ -8,7 +8,7 @@ from gpusim.ir.details import Access
 from gpusim.ir.nodes import Constant, Function, If, Instr, Jump, Loop, Node, Scope, Value
 from gpusim.ir.types import BOOL, I32, U32, U64
 
-_SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.items()} | {
+_SIGNATURES = ops.SIGNATURES | {
     "shuffle": frozenset({(U32, I32, I32, U32), (U32, I32, I32, U32, U32)}),
     "permute": frozenset({(U32, I32, U32, U32)}),
     "dpp": frozenset({(U32, I32, U32, U32)}),

@@ -33,11 +33,10 @@ _PYTHON: dict[str, Callable[..., Any]] = {
     "min": lambda a, b: b if b < a or a != a else a,
     "max": lambda a, b: b if b > a or a != a else a,
 }
-_COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = {"and": "and", "or": "or", "xor": "xor", "ne": "xor", "min": "and", "max": "or"}
 _BITWISE = frozenset({"and", "or", "xor", "shl", "shr"})
 _DIRECT = dict.fromkeys(
-    types.WIDE_INTEGERS + types.WIDE_FLOATS, _COMPARISONS | {"add", "sub", "mul", "min", "max"}
+    types.WIDE_INTEGERS + types.WIDE_FLOATS, ops.COMPARISONS | {"add", "sub", "mul", "min", "max"}
 )
 _GROWING = frozenset({"add", "sub", "mul", "pow", "shl", "neg", "abs"})
 _WIDEST_POWER = 1 << 12  # bits of a power or shift that Python computes for an argument
@@ -77,7 +76,7 @@ def _binary(op: str, a: Number, b: Number) -> Scalar:
         dtype = promotion.float_for(dtype)
     if op == "pow" and isinstance(b, int) and 0 <= b <= (2 if dtype in FLOATS else 2**64):
         return Scalar(_power_by_squaring(coerce(a, dtype), constant(types.U64, b)))
-    if op in _COMPARISONS and dtype not in FLOATS and _is_unknown_integer(a, b):
+    if op in ops.COMPARISONS and dtype not in FLOATS and _is_unknown_integer(a, b):
         dtype = _holding(promotion.bounds(a), promotion.bounds(b)) or dtype
     return Scalar(apply(op, coerce(a, dtype), coerce(b, dtype)))
 
@@ -121,7 +120,7 @@ def apply(op: str, *values: Value) -> Value:
         result = _power_by_squaring(*wide)
     else:
         result = tracer.compute(op, *wide)
-    return result if op in _COMPARISONS else tracer.convert(result, dtype)
+    return result if op in ops.COMPARISONS else tracer.convert(result, dtype)
 
 
 def _takes(op: str, dtype: DType) -> bool:
@@ -162,7 +161,7 @@ def _weak(op: str, a: Number, b: Number) -> Scalar:
     low, high = promotion.bounds(b) if op == "pow" and kind(b) is int else (0, 0)
     negative_power = low < 0 and high <= 0
     if op == "div" or negative_power or float in (kind(a), kind(b)):
-        return Scalar(apply(op, coerce(a, F64), coerce(b, F64)), weak=op not in _COMPARISONS)
+        return Scalar(apply(op, coerce(a, F64), coerce(b, F64)), weak=op not in ops.COMPARISONS)
     return _weak_integer(op, a, b)
 
 
@@ -185,7 +184,7 @@ def _weak_integer(op: str, *numbers: Number) -> Scalar:
         result.bounds = bounds
     if result.dtype == I64 and _holding(result.bounds) == I32:
         result = tracer.convert(result, I32)
-    return Scalar(result, weak=op not in _COMPARISONS)
+    return Scalar(result, weak=op not in ops.COMPARISONS)
 
 
 def _in_float64(op: str, values: list[Value]) -> Value:

@@ -15,7 +15,6 @@ from gpusim.lower.algebra import split_constant
 from gpusim.lower.graph import Graph, incoming_values, loops
 from gpusim.lower.subwords import free_steps, is_slow_conversion
 
-_TESTS = frozenset({"lt", "le", "eq", "ne"})
 _LOGIC = frozenset({"and", "or", "xor"})
 DIVISIONS = frozenset({"quotient", "remainder", "floor_div", "floor_mod"})
 _BRANCHING = frozenset({"sin", "cos", "tan", "pow", "atan2", "log1p"})
@@ -67,7 +66,7 @@ def _absorbs(user: Instr, part: Instr) -> bool:
     if part.op == "convert":
         return _is_widening_product(user) and part.results[0] in user.args[:2]
     if user.op in _LOGIC:
-        return part.op in _LOGIC or part.op in _TESTS
+        return part.op in _LOGIC or part.op in ops.COMPARISONS
     if user.op in _SUMS:
         return part.op in _SUMS
     with_zero = any(isinstance(arg, Constant) and not arg.bits for arg in user.args)
@@ -191,7 +190,7 @@ def _whatever_its_sign(value: Value) -> Value:
 
 def _counts_trips(condition: Value, params: tuple[Value, ...], own: set[Instr]) -> bool:
     """Whether it compares a variable that takes constant steps with something from outside."""
-    test = defined_by(condition, *_TESTS)
+    test = defined_by(condition, *ops.COMPARISONS)
     compared = map(_whatever_its_sign, test.args if test else ())
     changing = [arg for arg in compared if arg.source in own or arg in params]
     return len(changing) == 1 and _whatever_its_sign(split_constant(changing[0])[0]) in params

@@ -15,10 +15,6 @@ from gpusim.lower.graph import Block, Graph, incoming_values, loops
 _BITS = 62
 
 
-def _is_convergent(instr: Instr) -> bool:
-    return instr.op in ops.ACTIONS and ops.ACTIONS[instr.op].convergent
-
-
 def _exit_conditions(body: Graph) -> list[Value]:
     repeating = {body[-1]}
     for block in reversed(body):
@@ -76,7 +72,7 @@ def mark_polling(graph: Graph) -> dict[Block, int]:
         # No lane starts another trip alone if it would meet the others in that trip.
         body, latch = graph[start : end + 1], graph[end]
         inner = sum({bits.get(block, 0) for block in body[:-1]})
-        if inner and any(_is_convergent(instr) for block in body for instr in block.instrs):
+        if inner and any(instr.op in ops.CONVERGENT for block in body for instr in block.instrs):
             latch.instrs.append(Instr("converge", (), (), latch.stack, inner))
     return bits
 
@@ -84,7 +80,7 @@ def mark_polling(graph: Graph) -> dict[Block, int]:
 def _with_meetings(instrs: list[Instr], loop_bits: int) -> list[Instr]:
     marked = []
     for instr in instrs:
-        if loop_bits and _is_convergent(instr):
+        if loop_bits and instr.op in ops.CONVERGENT:
             marked.append(Instr("converge", (), (), instr.stack, loop_bits))
         marked.append(instr)
     return marked

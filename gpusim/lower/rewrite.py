@@ -285,7 +285,7 @@ class Fuser(Rewriter):
             source, load = self._fold_address(instr.args[0], detail[0])
             destination, store = self._fold_address(instr.args[2], detail[1])
             args, detail = (source, args[1], destination), (load, store)
-        elif ops.ACTIONS[instr.op].cost == Cost.MEMORY:
+        elif instr.op in ops.ACCESSES:
             address, detail = self._fold_address(instr.args[0], detail)
             args = (address, *args[1:])
         super().copy_action(instr, args, detail)

@@ -22,8 +22,6 @@ from gpusim.ptx.statements import Compound, Operand, Pointer, Register, Statemen
 from gpusim.ptx.symbols import Variable
 from gpusim.ptx.syntax import Real
 
-_SIGNATURES = {name: frozenset(op.signatures) for name, op in ops.ARITHMETIC.items()}
-
 
 @dataclass(frozen=True)
 class Request:
@@ -84,7 +82,8 @@ class Emitter(Builder):
         dtype = next(arg.dtype for arg in reversed(args) if isinstance(arg, Value))
         make = float_constant if dtype in FLOATS else lambda number, t: constant(t, int(number))
         values = tuple(arg if isinstance(arg, Value) else make(arg, dtype) for arg in args)
-        if (*(value.dtype for value in values), result_type(name, values)) not in _SIGNATURES[name]:
+        signature = (*(value.dtype for value in values), result_type(name, values))
+        if signature not in ops.SIGNATURES[name]:
             raise self.refuse("is not supported for this type")
         return self.compute(name, *values)
 
