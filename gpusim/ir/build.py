@@ -86,6 +86,12 @@ class Builder:
         self.emit(op, args, (result,))
         return result
 
+    def action(self, op: str, *args: Value, dtype: DType, detail: Any = None) -> Value:
+        """One of `ops.ACTIONS` that has one result."""
+        result = Value(dtype)
+        self.emit(op, args, (result,), detail)
+        return result
+
     def view(self, value: Value, dtype: DType) -> Value:
         """The same bits as another type of that size."""
         if value.dtype == dtype:

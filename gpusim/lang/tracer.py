@@ -94,23 +94,13 @@ class Tracer(Builder):
         finally:
             self.nodes = outer
 
-    def action(
-        self,
-        op: str,
-        *args: Value,
-        dtype: DType,
-        detail: Any = None,
-        bounds: Interval | None = None,
-    ) -> Value:
-        result = Value(dtype, bounds)
-        self.emit(op, args, (result,), detail)
-        return result
-
     def identity(self, op: str, detail: Hashable, bounds: Interval) -> Value:
         """A value that is fixed for each thread. It is read once, on entry."""
         if detail not in self.identities:
+            value = Value(I32, bounds)
             with self.writing(self.prologue):
-                self.identities[detail] = self.action(op, dtype=I32, detail=detail, bounds=bounds)
+                self.emit(op, (), (value,), detail)
+            self.identities[detail] = value
         return self.identities[detail]
 
     def parameter(self, dtype: DType, bits: int, bounds: Interval | None = None) -> Parameter:

@@ -87,11 +87,6 @@ class Emitter(Builder):
             raise self.refuse("is not supported for this type")
         return self.compute(name, *values)
 
-    def action(self, op: str, *args: Value, dtype: DType, detail: Any = None) -> Value:
-        result = Value(dtype)
-        self.emit(op, args, (result,), detail)
-        return result
-
     def check(self, holds: Value, kind: str, message: str) -> None:
         self.emit("check", (holds,), detail=Report(kind, (message,)))
 
