@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from gpusim.cuda.assembly import THREADS
 from gpusim.ir.nodes import Dim3, Function, Instr, Value
-from gpusim.lower.dead_code import counted
+from gpusim.lower.dead_code import counted, keep_only
 from gpusim.lower.graph import Block, Graph, from_structured, loops
 from gpusim.lower.pipeline import optimise
 from gpusim.lower.polling import mark_polling
@@ -25,13 +25,7 @@ def device_graph(function: Function) -> tuple[Graph, dict[Block, int]]:
     graph = optimise(from_structured(function))
     needed = counted(graph)
     polling = {latch.targets[0]: bit for latch, bit in mark_polling(graph).items()}
-    for block in graph:
-        block.instrs = [i for i in block.instrs if i in needed or i.op == "converge"]
-        if block.args:
-            pairs = zip(block.targets[0].params, block.args, strict=True)
-            block.args = tuple(arg for param, arg in pairs if param in needed)
-    for block in graph:
-        block.params = tuple(param for param in block.params if param in needed)
+    keep_only(graph, needed | {i for block in graph for i in block.instrs if i.op == "converge"})
     return graph, polling
 
 
@@ -46,11 +40,6 @@ def _split_at_meetings(block: Block) -> Graph:
             last.jump(pieces[-1], (), instr.stack)
         pieces[-1].instrs.append(instr)
     return pieces
-
-
-def _uses(block: Block) -> list[Value]:
-    used = [arg for instr in block.instrs for arg in instr.args]
-    return [*used, *block.args, *filter(None, [block.condition])]
 
 
 @dataclass(frozen=True)
@@ -95,7 +84,7 @@ class Plan:
             self.headers |= dict.fromkeys(range(header, end + 1), header)
         # Lanes come back to a polling loop from outside, so then no block shelters another.
         self.nest_ends = list(range(self.done)) if polling else self._nest_ends()
-        self.last_use = {value: at for at, block in enumerate(graph) for value in _uses(block)}
+        self.last_use = {value: at for at, block in enumerate(graph) for value in block.uses()}
         self.instructions: list[Instr] = [instr for block in graph for instr in block.instrs]
 
     def _nest_ends(self) -> list[int]:

@@ -42,8 +42,8 @@ def _reach(
     return reached
 
 
-def remove_dead_code(graph: Graph) -> Graph:
-    needed = _reach(graph, _has_effect, inputs)
+def keep_only(graph: Graph, needed: set[Instr | Value]) -> None:
+    """Remove the other instructions and block parameters."""
     for block in graph:
         if block.args:
             pairs = zip(block.targets[0].params, block.args, strict=True)
@@ -51,6 +51,11 @@ def remove_dead_code(graph: Graph) -> Graph:
     for block in graph:
         block.params = tuple(param for param in block.params if param in needed)
         block.instrs = [instr for instr in block.instrs if instr in needed]
+
+
+def remove_dead_code(graph: Graph) -> Graph:
+    keep_only(graph, _reach(graph, _has_effect, inputs))
+    for block in graph:
         for instr in block.instrs:
             instr.witnesses = inputs(instr)[len(instr.args) :]
     return graph

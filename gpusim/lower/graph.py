@@ -29,6 +29,11 @@ class Block:
     def jump(self, target: Block, args: tuple[Value, ...], stack: Stack) -> None:
         self.targets, self.args, self.condition, self.stack = (target,), args, None, stack
 
+    def uses(self) -> list[Value]:
+        """The operands of its instructions and of its jump or branch."""
+        operands = [arg for instr in self.instrs for arg in instr.args]
+        return [*operands, *self.args, *filter(None, [self.condition])]
+
 
 Graph = list[Block]
 

@@ -101,8 +101,7 @@ class _Hoisting:
 
 
 def hoist_loads(graph: Graph, pressure: Pressure) -> Graph:
-    used = {value for block in graph for instr in block.instrs for value in instr.args}
-    used.update(value for block in graph for value in (*block.args, block.condition) if value)
+    used = {value for block in graph for value in block.uses()}
     for block, (space, most) in product(graph, _MOST_IN_FLIGHT.items()):
         if any(_is_load(instr, space) for instr in block.instrs):
             room = min(words_in_flight(pressure.room, pressure.live[block]), most)
