@@ -7,21 +7,17 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
 
-from gpusim.lower.program import Instruction, Operand
+from gpusim.lower.program import Instruction, registers_in
 from gpusim.lower.select import Pool, Selected
-
-
-def _registers(operands: Iterable[Operand]) -> set[int]:
-    return {operand.index for operand in operands if operand.kind == "register"}
 
 
 def _reads(instruction: Instruction) -> set[int]:
     witnessed = (word for _, words in instruction.witnesses for word in words)
-    return _registers((*instruction.reads, *witnessed))
+    return registers_in((*instruction.reads, *witnessed))
 
 
 def _read_at_end(selected: Selected) -> set[int]:
-    return _registers((*selected.condition, *(source for _, source in selected.moves)))
+    return registers_in((*selected.condition, *(source for _, source in selected.moves)))
 
 
 def _liveness(blocks: list[Selected]) -> tuple[list[set[int]], list[set[int]]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +39,10 @@ class Operand:
 
     def __str__(self) -> str:
         return hex(self.index) if self.kind == "constant" else f"{self.kind[0]}{self.index}"
+
+
+def registers_in(operands: Iterable[Operand]) -> set[int]:
+    return {operand.index for operand in operands if operand.kind == "register"}
 
 
 @dataclass(slots=True)
