@@ -16,7 +16,6 @@ import numpy as np
 from gpusim.driver.job import BlockTensor, GlobalArray, Job
 from gpusim.errors import CompileError, Finding, KernelError, LaunchError
 from gpusim.ir.nodes import Dim3, Function
-from gpusim.ir.pairing import pair_warp_syncs
 from gpusim.ir.verify import verify
 from gpusim.lang.tracer import ACTIVE
 from gpusim.launch import arguments, recording
@@ -33,10 +32,7 @@ MAX_STEPS = 1 << 28
 """The warp instructions that one block may run, by default, before its loop is called endless."""
 
 
-def lowered(function: Function, pairs_syncs: bool = True) -> Program:
-    """CUDA's warp syncs in different branches wait for each other. `gs.sync_warp` does not."""
-    if pairs_syncs:
-        pair_warp_syncs(function.body)
+def lowered(function: Function) -> Program:
     verify(function)
     program = lower(from_structured(function), function.shared_bytes, function.local_bytes)
     program.registers = min(program.registers, function.most_registers or program.registers)

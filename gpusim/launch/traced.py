@@ -33,7 +33,7 @@ class _Keyed:
 
 @functools.lru_cache(maxsize=64)
 def _lowered(keyed: _Keyed) -> Program:
-    return lowered(keyed.function, pairs_syncs=False)
+    return lowered(keyed.function)
 
 
 def _global_arrays(traced: Traced) -> list[GlobalArray]:

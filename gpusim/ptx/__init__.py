@@ -6,6 +6,7 @@
 | inlining every call | `flatten`, `call_graph`, `namespaces`, `lines`, `recursion` |
 | the result: straight code | `code`, `statements` |
 | nesting the control flow | `flow`, `structure` |
-| each instruction's meaning | `instructions/`, `emitter`, `special`, `regions` |
+| each instruction's meaning | `instructions/`, `emitter`, `natives`, `special`, `regions` |
 | what each pointer is to | `swap_loops`, `origins`, `pointers`, `system_calls` |
+| syncs that meet across branches | `warp_syncs` |
 """

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpusim.errors import CompileError, Frame
 from gpusim.ir.nodes import Function
-from gpusim.ptx import flow, names, swap_loops, system_calls
+from gpusim.ptx import flow, names, swap_loops, system_calls, warp_syncs
 from gpusim.ptx.emitter import Emitter
 from gpusim.ptx.flatten import flatten
 from gpusim.ptx.pointers import Resolver
@@ -82,6 +82,7 @@ class Entry:
             swap_loops.mark_guesses_atomic(body)
             resolver = Resolver(e, body)
             resolver.resolve(body, system_calls.SYSTEM_CALLS)
+            warp_syncs.pair_warp_syncs(body)
         regions, frame = e.regions, self.code.frame_bytes
         function = Function(
             self.name,
