@@ -16,7 +16,7 @@ from gpusim.cuda.influence import Influence
 from gpusim.cuda.plan import Plan, Shape
 from gpusim.ir import ops
 from gpusim.ir.nodes import Instr
-from gpusim.lower.idioms import differs_by_lane
+from gpusim.lower.varying import differs_by_lane
 
 
 def _takes_mask(instr: Instr) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusim.errors import is_library
 from gpusim.ir import types
-from gpusim.lang import arithmetic, control, functions, identities, loops, promotion, text, unknown
+from gpusim.lang import arithmetic, control, functions, loops, promotion, screening, text, unknown
 from gpusim.lang.comparisons import compare, varies
 from gpusim.lang.control import branch
 from gpusim.lang.functions import truth
@@ -164,4 +164,4 @@ def callee(function: Any) -> Any:
         raise write_refusal(function.__self__)
     if id(function) in _CALLED:
         return _CALLED[id(function)]
-    return identities.screened(function) if current().unmerged else function
+    return screening.screened(function) if current().unmerged else function

@@ -21,7 +21,7 @@ from gpusim.errors import user_frame
 from gpusim.ir import intervals
 from gpusim.ir.nodes import Constant, Interval, Value
 from gpusim.ir.types import BOOL, F64, FLOATS, I32, I64, LIMITS, WIDE_FLOATS, DType
-from gpusim.lang import heap, identities, promotion
+from gpusim.lang import heap, promotion, screening
 from gpusim.lang.bounds import Guard
 from gpusim.lang.heap import Contents, Snapshot
 from gpusim.lang.promotion import Number, is_weak, kind
@@ -130,7 +130,7 @@ class Merge:
                 column = [table.get(key, inherited) for table in tables]
                 entries[key] = self.join(column, (*at, key), key)
                 if first.kind == heap.ATTRIBUTES:
-                    identities.screen_attribute(first.holder, key, entries[key])
+                    screening.screen_attribute(first.holder, key, entries[key])
             elif not isinstance(inherited, functools.cached_property):
                 entries[key] = Unknown(
                     f"{key} is set on only some paths through the run-time branch or loop at line "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from gpusim.ir.costs import Cost
 from gpusim.ir.nodes import Constant, Instr, Value
 from gpusim.ir.types import F16, F32, FLOATS, INTEGERS, DType
 from gpusim.lower.algebra import split_constant
-from gpusim.lower.graph import Graph, incoming_values, loops
+from gpusim.lower.graph import Graph, loops
 from gpusim.lower.subwords import free_steps, is_slow_conversion
 
 _LOGIC = frozenset({"and", "or", "xor"})
@@ -210,33 +210,4 @@ def overlapping_loads(graph: Graph) -> set[Instr]:
         is_short = size <= _UNROLLED_BODY and not any(map(has_branch, issued))
         if is_short and is_plain and _counts_trips(header.condition, header.params, own):
             found.update(instr for instr in accesses if instr.op == "load" and not instr.is_atomic)
-    return found
-
-
-def differs_by_lane(instr: Instr) -> bool:
-    """Even with the same operands in every lane."""
-    if instr.op == "identity":
-        return not instr.detail.startswith(("block", "grid", "warp"))
-    if instr.op == "load":
-        return bool(instr.detail.space == "local")
-    return instr.op not in ops.ARITHMETIC and instr.op not in ("undefined", "launch_constant")
-
-
-def varying(graph: Graph) -> set[Value]:
-    """The values that may differ between the lanes of a warp."""
-    headers = loops(graph)
-    pending = [p for at, block in enumerate(graph) if at not in headers for p in block.params]
-    users: defaultdict[Value, list[Value]] = defaultdict(list)
-    for param, values in incoming_values(graph).items():
-        for value in values:
-            users[value].append(param)
-    for instr in (instr for block in graph for instr in block.instrs if instr.op != "vote"):
-        pending += instr.results * differs_by_lane(instr)
-        for arg in instr.args:
-            users[arg] += instr.results
-    found: set[Value] = set()
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += users[value]
     return found

@@ -15,6 +15,7 @@ from gpusim.lower import idioms
 from gpusim.lower.dead_code import counted
 from gpusim.lower.graph import Block, Graph
 from gpusim.lower.program import IDENTITIES, WINDOWS, Instruction, Operand
+from gpusim.lower.varying import varying_values
 
 Words = tuple[Operand, ...]
 
@@ -44,7 +45,7 @@ class Selected:
 class Selector:
     def __init__(self, graph: Graph) -> None:
         self.counted = counted(graph)
-        self.forms, self.varying = idioms.forms(graph, self.counted), idioms.varying(graph)
+        self.forms, self.varying = idioms.forms(graph, self.counted), varying_values(graph)
         self.overlapping = idioms.overlapping_loads(graph)
         self.pools: list[Pool] = []  # by virtual register
         self.lane_tables: dict[tuple[int, ...], int] = {}
