@@ -174,10 +174,8 @@ class Writer:
     def _atomic(self, instr: Instr, args: list[Register], part: int, lanes: Lanes) -> Parts:
         address, guard, *data = args
         access, dtype = instr.detail, instr.signature[-1]
-        guard, is_routine = (
-            self.ptx.both(lanes.active[part], guard),
-            accesses.is_routine(access, dtype),
-        )
+        guard = self.ptx.both(lanes.active[part], guard)
+        is_routine = accesses.is_routine(access, dtype)
         is_used = any(result in self.plan.last_use for result in instr.results)
         if access.mode in ops.ATOMIC_UPDATES and not is_routine and not is_used:
             instr = Instr(instr.op, instr.args, (), instr.stack, access)

@@ -67,18 +67,15 @@ def span_guard(
     view: AnyLayout, itemsize: int, origin: Any, parent: AnyLayout, parent_size: int, gaps: bool
 ) -> Guard:
     """For a view that starts `origin` bytes after the parent's element at offset 0."""
-    lowest, lattice = 0, ()
+    lowest = 0
     if isinstance(parent, Layout):
         for extent, stride in parent.leaves:
             if isinstance(stride, int) and stride < 0:
                 lowest = add(lowest, multiply(extent - 1, stride))
-    offset, extent = (
-        add(origin, multiply(lowest, -parent_size)),
-        multiply(parent.cosize, parent_size),
-    )
-    return Guard(
-        view, offset, extent, None, itemsize, _lattice(parent, parent_size) if gaps else lattice
-    )
+    offset = add(origin, multiply(lowest, -parent_size))
+    extent = multiply(parent.cosize, parent_size)
+    lattice = _lattice(parent, parent_size) if gaps else ()
+    return Guard(view, offset, extent, None, itemsize, lattice)
 
 
 def _lattice(parent: AnyLayout, itemsize: int) -> Lattice:

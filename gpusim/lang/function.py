@@ -59,10 +59,8 @@ def _rewritten(code: CodeType, file: str, source: str, noting: bool) -> CodeType
     if found is None:
         return None
     definition: Any = copy.deepcopy(found)
-    definition.args.defaults, definition.args.kw_defaults = (
-        [],
-        [None] * len(definition.args.kwonlyargs),
-    )
+    definition.args.defaults = []
+    definition.args.kw_defaults = [None] * len(definition.args.kwonlyargs)
     for node in ast.walk(definition.args):
         node.annotation = None  # type: ignore[attr-defined]
     definition.decorator_list, definition.returns, definition.type_params = [], None, []
@@ -135,11 +133,9 @@ class DeviceCode:
             return original
         cells = dict(zip(old.co_freevars, original.__closure__ or (), strict=True))
         closure = tuple(cells.get(name, CellType(hooks)) for name in code.co_freevars)
-        function = FunctionType(code, original.__globals__, None, original.__defaults__, closure)
+        defaults = original.__defaults__ and tuple(map(hooks.lift, original.__defaults__))
+        function = FunctionType(code, original.__globals__, None, defaults, closure)
         function.__kwdefaults__ = original.__kwdefaults__
-        function.__defaults__ = original.__defaults__ and tuple(
-            map(hooks.lift, original.__defaults__)
-        )
         return function
 
 

@@ -181,16 +181,8 @@ class Place:
         aligned &= isinstance(self.start, int) and self.start % self.size == 0
         element, witnesses = describe_element(self.storage, self.index)
         numbers = frozenset(buffer.number for buffer in buffers)
-        access = Access(
-            buffers[0].space,
-            self.size,
-            element,
-            numbers,
-            mode,
-            aligned,
-            0,
-            buffers[0].thread_stride,
-        )
+        space, stride = buffers[0].space, buffers[0].thread_stride
+        access = Access(space, self.size, element, numbers, mode, aligned, thread_stride=stride)
         return access, tuple(witnesses)
 
     def address(self) -> Value:
@@ -242,10 +234,8 @@ class Place:
         parts = [index_value(part, I64) for part in (self.start, self.offset)]
         if not isinstance(parts[0], Constant) or not isinstance(parts[1], Constant):
             raise NeedsMemory(registers.site)
-        start, each = (
-            parts[0].number + parts[1].number * self.dtype.itemsize,
-            registers.dtype.itemsize,
-        )
+        start = parts[0].number + parts[1].number * self.dtype.itemsize
+        each = registers.dtype.itemsize
         if start < 0 or start + self.size > each * len(registers.values):
             return None  # its bounds check fails
         first, unit = start // each, min(each, self.dtype.itemsize)

@@ -42,9 +42,7 @@ class Assembler:
             code.append(Instruction(op, Cost.BRANCH, (), reads, each.block.stack, detail=bit))
             code[-1].uniform = each.uniform
             only_moves = each.moves and not any(i.counted for i in each.instructions)
-            code[-1].slots = int(
-                not only_moves
-            )  # they would come before the branch that leads here
+            code[-1].slots = int(not only_moves)  # they would precede the branch that leads here
         for pc, targets in endings:
             code[pc].targets = tuple(starts[target] for target in targets)
             code[pc].counted = code[pc].targets != (pc + 1,)

@@ -75,10 +75,8 @@ def _merge(group: list[Instr], alignments: _Alignments) -> dict[Instr, Instr | N
                 parts.append(by_offset[end])
                 end += parts[-1].detail.size
             if end == start + size and parts[1:] and changes.keys().isdisjoint(parts):
-                first, kept = (
-                    parts[0],
-                    (min if parts[0].op == "load" else max)(parts, key=order.__getitem__),
-                )
+                first = parts[0]
+                kept = (min if first.op == "load" else max)(parts, key=order.__getitem__)
                 data = tuple(word for part in parts for word in part.args[2:])
                 results = tuple(word for part in parts for word in part.results)
                 buffers = frozenset().union(*(part.detail.buffers for part in parts))

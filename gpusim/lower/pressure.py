@@ -11,6 +11,7 @@ from gpusim.ir.types import BOOL, word_count
 from gpusim.lower.dead_code import counted
 from gpusim.lower.graph import Block, Graph, loops
 from gpusim.lower.idioms import has_branch
+from gpusim.machines.occupancy import round_up
 
 _FULL_OCCUPANCY = 32  # registers; a compiler feels free to use so many
 _GRANULE = 8
@@ -20,7 +21,7 @@ _CALLED_ROUTINE = 7  # registers of its own, for each word of its result
 
 
 def _room(registers: int) -> int:
-    return max(registers + -registers % _GRANULE, _FULL_OCCUPANCY)
+    return max(round_up(registers, _GRANULE), _FULL_OCCUPANCY)
 
 
 def words_in_flight(registers: int, live: int) -> int:

@@ -122,11 +122,9 @@ class Selector:
 
     def instructions(self, instr: Instr) -> list[Instruction]:
         if instr.op == "converge":
-            return [
-                Instruction(
-                    "converge", Cost.BRANCH, (), (), instr.stack, False, detail=instr.detail
-                )
-            ]
+            marker = Instruction("converge", Cost.BRANCH, stack=instr.stack, counted=False)
+            marker.detail = instr.detail
+            return [marker]
         writes = tuple(self.registers(instr.results))
         if instr.op == "copy_async":
             source, guard, destination = instr.args

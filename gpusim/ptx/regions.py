@@ -73,7 +73,7 @@ class Regions:
                 self.words[word] = start
         self.parameter_copy = Region(len(self.all), "the parameters", "const", self.parameters[-1])
         self.all.append(self.parameter_copy)
-        self.static_bytes = self.shared_bytes = 0
+        self.shared_bytes = 0
         self._place_shared([each for each in named if each.space == "shared"], shape.dynamic_bytes)
 
     def add(self, variable: Variable, start: Value, size: int = 0) -> Region:
@@ -87,12 +87,10 @@ class Regions:
         """All the dynamic arrays are the same bytes."""
         for variable in variables:
             if variable.size:
-                start = round_up(self.static_bytes, variable.alignment)
-                self.add(variable, constant(I32, start), variable.size)
-                self.static_bytes = start + variable.size
+                self.append_shared(variable)
         dynamic = [variable for variable in variables if not variable.size]
-        start = round_up(self.static_bytes, max([16, *(each.alignment for each in dynamic)]))
-        self.shared_bytes = start + dynamic_bytes if dynamic_bytes else self.static_bytes
+        start = round_up(self.shared_bytes, max([16, *(each.alignment for each in dynamic)]))
+        self.shared_bytes = start + dynamic_bytes if dynamic_bytes else self.shared_bytes
         if dynamic:
             region = self.add(dynamic[0], constant(I32, start), dynamic_bytes)
             self.by_variable.update(dict.fromkeys(dynamic, region))
