@@ -85,7 +85,7 @@ class _Located:
 
 
 class CompileError(_Located, Error):
-    """A kernel was refused while it was traced. The tracer fills in `stack`."""
+    """A kernel was refused while it was traced or loaded. Tracing fills in an empty `stack`."""
 
     def __init__(self, message: str, stack: Stack = ()) -> None:
         super().__init__(message)

@@ -1,1 +1,1 @@
-"""The intermediate representation: operations, and the structured form that tracing builds."""
+"""The intermediate representation: operations, and the structured form of a kernel."""

@@ -1,4 +1,4 @@
-"""Appending instructions, for tracing and for the passes."""
+"""Appending instructions, for both front ends and for the passes."""
 
 from __future__ import annotations
 

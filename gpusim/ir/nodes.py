@@ -132,7 +132,7 @@ Node: TypeAlias = Instr | If | Scope | Loop | Jump
 
 @dataclass(eq=False)
 class Function:
-    """A traced kernel."""
+    """A kernel, traced from Python or translated from PTX."""
 
     name: str
     body: list[Node]

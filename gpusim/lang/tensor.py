@@ -93,7 +93,7 @@ class Tensor:
 
     @property
     def space(self) -> str:
-        """ "global", "shared" or "register"."""
+        """One of "global", "shared" and "register"."""
         space = space_of(self.storage)
         return "register" if space == "local" else space
 
