@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from gpusim.errors import MachineError
 from gpusim.machines import load_machine
 from gpusim.tools.calibrate.files import Readings
@@ -14,9 +12,7 @@ BASE = "h100"
 """The machine that gives a card whatever is not measured."""
 
 
-def figures_for(
-    readings: Readings, on_figure: Callable[[str], None] = lambda key: None
-) -> dict[str, float]:
+def figures_for(readings: Readings) -> dict[str, float]:
     """By dotted key: what the card reports of itself, and what its readings come to."""
     base = load_machine(BASE)
     known = {each.key for each in base.provenance}
@@ -26,5 +22,5 @@ def figures_for(
     for benchmark in benchmarks_for(machine):
         if repr(benchmark) not in readings.cycles:
             raise MachineError(f"the readings lack {benchmark}; measure the card again")
-    machine = solved(machine, readings.cycles, on_figure)
+    machine = solved(machine, readings.cycles)
     return readings.reported | {each.key: figure(machine, each.key) for each in probes_for(machine)}

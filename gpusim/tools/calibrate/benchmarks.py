@@ -96,9 +96,7 @@ def _skip(value: Any, other: Any) -> Any:
 
 
 STEPS: dict[str, tuple[type, Callable[[Any, Any], Any]]] = {
-    "integer": (np.uint32, lambda v, w: v ^ v >> 3),
     "multiply": (np.int32, lambda v, w: v * v + w),
-    "float16": (np.float16, lambda v, w: v * w),
     "float32": (np.float32, lambda v, w: v * w),
     "float64": (np.float64, lambda v, w: v * w),
     "special": (np.uint32, lambda v, w: v.bit_count().astype(np.uint32)),
@@ -107,7 +105,6 @@ STEPS: dict[str, tuple[type, Callable[[Any, Any], Any]]] = {
     "divide_float": (np.float32, lambda v, w: v / w),
     "divide zero": (np.float32, lambda v, w: v * 0 / w),
     "library": (np.float32, device(lambda v, w: math.exp(-v))),
-    "shuffle": (np.int32, lambda v, w: lanes.shuffle_xor(v, 1)),
     "vote": (np.uint32, lambda v, w: lanes.ballot(v > 3)),
     "barrier": (np.int32, _after(ordering.barrier)),
     "fence": (np.int32, _after(ordering.fence)),
@@ -141,7 +138,6 @@ class Chase(Benchmark):
 
     kib: int
     laps: float
-    atomic: bool = False
 
     def blocks(self, machine: Machine) -> int:
         return 1
@@ -151,9 +147,8 @@ class Chase(Benchmark):
         order = np.random.RandomState(0).permutation(self.kib * KIB // 4 // words) * words
         ring = np.zeros(len(order) * words, np.int32)
         ring[order] = np.roll(order, -1)
-        follow = (lambda x, at: ordering.atomic_add(x, at, 0)) if self.atomic else _load
         trips = np.int32(self.laps * len(order) / 8)
-        return kernels.chase[self.blocks(machine), 1], (ring, np.zeros(1, np.int32), trips, follow)
+        return kernels.chase[self.blocks(machine), 1], (ring, np.zeros(1, np.int32), trips)
 
 
 @dataclass(frozen=True)
@@ -162,10 +157,6 @@ class ChaseEverywhere(Chase):
 
     def blocks(self, machine: Machine) -> int:
         return machine.multiprocessors
-
-
-def _load(x: Any, at: Any) -> Any:
-    return x[at]
 
 
 @dataclass(frozen=True)

@@ -52,12 +52,12 @@ def repeat(
 
 
 @kernel
-def chase(ring: Any, out: Any, trips: Any, follow: Callable[[Any, Any], Any]) -> None:
+def chase(ring: Any, out: Any, trips: Any) -> None:
     """One thread follows eight links in each trip."""
     at = np.int32(0)
     for _ in loop(trips):
         for _ in range(8):
-            at = follow(ring, at)
+            at = ring[at]
     out[0] = at
 
 

@@ -44,7 +44,7 @@ def _set_aside(make: Maker, card: Card, file: Path) -> Path:
     return file
 
 
-def measure(makers: Sequence[Maker], card: Card, repeats: int = REPEATS) -> Iterator[Reading]:
+def measure(makers: Sequence[Maker], card: Card) -> Iterator[Reading]:
     """The median of each launch's readings. A launch meets the memory that its last run left."""
     context = multiprocessing.get_context("spawn")  # a GPU's context does not survive a fork
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(mp_context=context) as pool:
@@ -53,9 +53,9 @@ def measure(makers: Sequence[Maker], card: Card, repeats: int = REPEATS) -> Iter
                 pool.submit(_set_aside, make, card, Path(folder, str(index)))
                 for index, make in enumerate(makers[first : first + _BATCH])
             ]
-            readings = profiler.profile([job.result() for job in jobs], _METRICS, repeats)
-            for start in range(0, len(readings), repeats):
-                own = readings[start : start + repeats]
+            readings = profiler.profile([job.result() for job in jobs], _METRICS, REPEATS)
+            for start in range(0, len(readings), REPEATS):
+                own = readings[start : start + REPEATS]
                 cycles = [each["cycles"] for each in own]
                 medians = {key: statistics.median_low(r[key] for r in own) for key in _METRICS}
                 yield medians | {"cycles_range": [min(cycles), max(cycles)]}

@@ -72,10 +72,7 @@ def _figure_for(probe: Probe, machine: Machine, readings: Mapping[str, int]) -> 
     return found
 
 
-def solved(
-    machine: Machine, readings: Mapping[str, int], on_figure: Callable[[str], None] = lambda _: None
-) -> Machine:
+def solved(machine: Machine, readings: Mapping[str, int]) -> Machine:
     for probe in probes_for(machine) * _ROUNDS:
-        on_figure(probe.key)
         machine = with_figures(machine, {probe.key: _figure_for(probe, machine, readings)})
     return machine
