@@ -17,6 +17,7 @@ from gpusim.errors import LaunchError
 from gpusim.machines import Machine
 from gpusim.tools.sweep import MOST_ROWS, Sweep, sweep
 from gpusim.tools.sweep.trial import OK, REFUSED
+from primitives import catalog
 
 _TABLES = (".csv", ".json")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -29,8 +30,6 @@ class _Entry:
     name: str
 
     def __call__(self, /, machine: Machine, **values: Any) -> None:
-        from primitives import catalog
-
         case = catalog.find(self.name).case(machine, **{k: str(v) for k, v in values.items()})
         case.run()
         if mismatch := case.mismatch():
@@ -78,8 +77,6 @@ def _configurations(
         raise LaunchError("give the machines with --machine, as in --machine h100,mi300x")
     if script := target.script:
         return _Script(script.name, replace(target, name=str(find_script(script)))), parameters
-    from primitives import catalog
-
     entry = catalog.find(target.name)
     for name in parameters:
         entry.require_parameter(name)
@@ -117,8 +114,6 @@ def run(
     function, parameters = _configurations(target, settings)
     names = [n for each in machines for n in ([each] if Path(each).is_file() else each.split(","))]
     if not names and isinstance(function, _Entry):
-        from primitives import catalog
-
         names = [catalog.find(function.name).usual_machine]
     with _cluster(scheduler) as client:
         return sweep(

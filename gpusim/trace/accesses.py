@@ -21,6 +21,7 @@ from gpusim.trace.log import Bools, Indices, Log, grouped, typed
 
 _GUARD, _DATA = 2, 3
 _BATCH = 1 << 12
+_MOST_NAMED = 8  # runs of lanes
 BANK_BYTES = 4
 
 
@@ -166,7 +167,7 @@ def buffer_at(header: Header, address: int) -> Buffer | None:
     return next((buffer for buffer in header.buffers if buffer.holds(address)), None)
 
 
-def name_lanes(lanes: Any, most: int = 8) -> str:
+def name_lanes(lanes: Any) -> str:
     """Lanes in few words: "0-7", "0, 4, ..., 28", or a list."""
     lanes = sorted(set(map(int, lanes)))
     steps = set(np.diff(lanes).tolist())
@@ -174,7 +175,7 @@ def name_lanes(lanes: Any, most: int = 8) -> str:
         return f"{lanes[0]}, {lanes[1]}, ..., {lanes[-1]}"
     runs = np.split(np.array(lanes), np.flatnonzero(np.diff(lanes) != 1) + 1) if lanes else []
     parts = [f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
-    return ", ".join(parts[:most] + ["..."] * (len(parts) > most))
+    return ", ".join(parts[:_MOST_NAMED] + ["..."] * (len(parts) > _MOST_NAMED))
 
 
 class Access:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Entry:
     make: Callable[..., Case]
     parameters: Mapping[str, Any]  # with their defaults
     instruction_set: str | None = None  # the vendor whose instructions it needs
-    variants: Sequence[Mapping[str, Any]] = field(default=())  # small settings worth testing
+    variants: Sequence[Mapping[str, Any]] = ()  # small settings worth testing
 
     @property
     def usual_machine(self) -> str:
@@ -122,7 +122,7 @@ ENTRIES: dict[str, Entry] = {}
 
 
 def entry(
-    *variants: Mapping[str, Any], name: str | None = None, instruction_set: str | None = None
+    *variants: Mapping[str, Any], instruction_set: str | None = None
 ) -> Callable[[Callable[..., Case]], Entry]:
     """Register `make(machine, *, parameter=default, ...)`. Its docstring's first line is listed.
 
@@ -134,7 +134,7 @@ def entry(
         parameters = list(inspect.signature(make).parameters.values())[1:]
         summary = (inspect.getdoc(make) or "").partition("\n")[0]
         defaults = {parameter.name: parameter.default for parameter in parameters}
-        made = Entry(name or make.__name__, summary, make, defaults, instruction_set, variants)
+        made = Entry(make.__name__, summary, make, defaults, instruction_set, variants)
         ENTRIES[made.name] = made
         return made
 
