@@ -29,11 +29,11 @@ from gpusim.engine.state import (
     Split,
 )
 from gpusim.errors import LaunchError
-from gpusim.ir import types
 from gpusim.lower.assemble import LONGEST_RUN
 from gpusim.lower.program import ALLOCATION_SHIFT, FIRST_ARRAY, IDENTITIES, LOCAL, SHARED, Operand
 from gpusim.machines.occupancy import round_up
 from gpusim.native.structs import Table, address_of, aligned_zeros
+from gpusim.trace.log import typed
 
 QUANTUM = 4096  # steps in a block's turn
 NEVER = 1 << 62  # steps
@@ -158,9 +158,8 @@ class Instance:
     def witnesses(self, pc: int, threads: NDArray[np.intp]) -> list[NDArray[Any]]:
         values = []
         for dtype, operands in self.job.program.instructions[pc].witnesses:
-            words = [self.words(operand, threads).astype(np.uint64) for operand in operands]
-            bits = words[0] | words[1] << 32 if len(words) == 2 else words[0]
-            values.append(bits.astype(types.UNSIGNED[dtype.itemsize]).view(dtype))
+            words = np.stack([self.words(operand, threads) for operand in operands])
+            values.append(typed(words, dtype))
         return values
 
 
