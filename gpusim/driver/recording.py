@@ -20,10 +20,10 @@ from gpusim.ir.ops import ARITHMETIC
 from gpusim.ir.types import U32
 from gpusim.lower.program import Instruction, Operand
 from gpusim.timing.result import Issues
-from gpusim.trace import local, shared
 from gpusim.trace.capture import SKIPPED, Recorder
 from gpusim.trace.header import LANE_OPS, Buffer, Fault, Header, Op, linear
 from gpusim.trace.log import TIME
+from gpusim.trace.memory import LOCAL_START, SHARED_START
 from gpusim.trace.noted import Noted
 from gpusim.trace.trace import Trace, host_key
 
@@ -99,10 +99,10 @@ class Recording:
         # A loop that was traced again has allocated again, in the same place.
         for tensor in {t.start: t for t in job.tensors if t.space == "shared"}.values():
             name = tensor.name.replace("a shared tensor", "shared")
-            address = shared.START + tensor.start
+            address = SHARED_START + tensor.start
             buffers.append(Buffer.of(name, "shared", tensor.dtype, address, tensor.layout))
         for tensor in {t.start: t for t in job.tensors if t.space == "local"}.values():
-            address = local.START + tensor.start
+            address = LOCAL_START + tensor.start
             buffer = Buffer.of(tensor.name, "local", tensor.dtype, address, tensor.layout)
             buffers.append(replace(buffer, thread_stride=tensor.thread_stride, threads=job.threads))
         seen: Counter[str] = Counter()

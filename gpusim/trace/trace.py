@@ -14,9 +14,8 @@ from gpusim.errors import TraceError
 from gpusim.trace.accesses import Accesses, batches, name_lanes
 from gpusim.trace.header import LANE_OPS, Buffer, Header, Op, linear
 from gpusim.trace.history import History, Lazy
-from gpusim.trace.local import local_tensor
 from gpusim.trace.log import NO_ROWS, Indices, Log, grouped
-from gpusim.trace.shared import SharedMemory
+from gpusim.trace.memory import SharedMemory, local_tensor
 from gpusim.trace.steps import Step, ThreadStep
 from gpusim.trace.variables import Watches
 

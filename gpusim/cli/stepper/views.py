@@ -14,8 +14,8 @@ from gpusim.cli.stepper.expressions import Names
 from gpusim.driver.job import coordinates
 from gpusim.errors import Frame, printable
 from gpusim.ir.nodes import Dim3
-from gpusim.trace import shared
 from gpusim.trace.accesses import BANK_BYTES, Access, buffer_at, name_lanes
+from gpusim.trace.memory import SHARED_START
 from gpusim.trace.variables import UNSET, Fields, short, show
 
 CURRENT, GOOD, BAD, QUIET = "bold reverse", "#56B4E9", "bold #E69F00", "dim"
@@ -168,7 +168,7 @@ def _last_shared(cursor: Cursor) -> Access | None:
 
 def _word(cursor: Cursor, data: Any, word: int) -> str:
     """Its first element."""
-    buffer = buffer_at(cursor.trace.header, shared.START + BANK_BYTES * word)
+    buffer = buffer_at(cursor.trace.header, SHARED_START + BANK_BYTES * word)
     size = buffer.dtype.itemsize if buffer else BANK_BYTES
     raw = data[BANK_BYTES * word :][:size]
     if buffer is None or len(raw) < size or BANK_BYTES * word % size:
@@ -200,7 +200,7 @@ def banks(cursor: Cursor, width: int, height: int) -> Text:
     for bank in columns:
         lines[-1].append(f"{depths[bank] or '':>7}", BAD if depths[bank] > 1 else GOOD)
     for row in _window(centre // count, height - 2, -(-len(data) // (BANK_BYTES * count))):
-        start = shared.START + BANK_BYTES * (row * count + columns[0])
+        start = SHARED_START + BANK_BYTES * (row * count + columns[0])
         buffer = buffer_at(trace.header, start)
         label = buffer.label(start) if buffer and buffer.index_of(start) else ""
         lines.append(Text.assemble(plain(label[-indent:].ljust(indent), QUIET)))

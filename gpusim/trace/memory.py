@@ -1,4 +1,4 @@
-"""A block's shared memory at any step, rebuilt from its stores."""
+"""A block's shared memory and a thread's local memory at any step, rebuilt from the stores."""
 
 from __future__ import annotations
 
@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusim.lower.program import ALLOCATION_SHIFT, SHARED
+from gpusim.lower.program import ALLOCATION_SHIFT, LOCAL, SHARED
 from gpusim.machines.occupancy import round_up
 from gpusim.trace.accesses import Accesses, batches
 from gpusim.trace.header import Buffer, Header, offsets_of
 from gpusim.trace.log import Indices, Log
 
-START = SHARED << ALLOCATION_SHIFT
+SHARED_START = SHARED << ALLOCATION_SHIFT
+LOCAL_START = LOCAL << ALLOCATION_SHIFT
 UNWRITTEN = -1
 _MOST_SNAPSHOTS = 256
 _LEAST_INTERVAL = 256
+_FIRST_STORES = 64
 
 Image = NDArray[np.int16]
 
 
-def with_stores(image: Image, start: int, stores: Iterable[Accesses]) -> Image:
+def _with_stores(image: Image, start: int, stores: Iterable[Accesses]) -> Image:
     """A copy of the bytes from the address `start` on, after some stores."""
     image, parts = image.copy(), []
     for batch in stores:
@@ -39,7 +41,7 @@ def with_stores(image: Image, start: int, stores: Iterable[Accesses]) -> Image:
     return image
 
 
-def elements_of(buffer: Buffer, image: Image) -> Any:
+def _elements_of(buffer: Buffer, image: Image) -> Any:
     """From the bytes that start at its address. They are masked where nothing wrote them."""
     size = buffer.dtype.itemsize
     data = image[offsets_of(buffer.layout)[..., None] * size + np.arange(size)]
@@ -52,13 +54,13 @@ class SharedMemory:
 
     def __init__(self, header: Header, log: Log, stores: Indices) -> None:
         self._header, self._log, self._stores = header, log, stores[stores < header.executed]
-        size = max((b.end - START for b in header.buffers if b.space == "shared"), default=0)
+        size = max((b.end - SHARED_START for b in header.buffers if b.space == "shared"), default=0)
         self._snapshots: list[Image] = [np.full(round_up(size, 16), UNWRITTEN, np.int16)]
         self._interval = max(_LEAST_INTERVAL, len(stores) // _MOST_SNAPSHOTS)
         self._latest = 0, self._snapshots[0]  # the last image made, and how many stores it has
 
     def _after(self, image: Image, stores: Indices) -> Image:
-        return with_stores(image, START, batches(self._header, self._log, stores))
+        return _with_stores(image, SHARED_START, batches(self._header, self._log, stores))
 
     def bytes(self, before: int) -> Image:
         """Before the instruction with this index. A byte that nothing wrote is UNWRITTEN."""
@@ -77,4 +79,19 @@ class SharedMemory:
 
     def tensor(self, buffer: Buffer, before: int) -> Any:
         """Its elements, masked where nothing has written them."""
-        return elements_of(buffer, self.bytes(before)[buffer.address - START :])
+        return _elements_of(buffer, self.bytes(before)[buffer.address - SHARED_START :])
+
+
+def local_tensor(header: Header, log: Log, stores: Indices, buffer: Buffer, thread: int) -> Any:
+    """Its elements after the warp's `stores`, masked where nothing has written them.
+
+    Only as many of the latest are read as it takes.
+    """
+    start, count = buffer.address + thread * buffer.thread_stride, _FIRST_STORES
+    blank = np.full(int(buffer.layout.cosize) * buffer.dtype.itemsize, UNWRITTEN, np.int16)
+    while True:
+        image = _with_stores(blank, start, batches(header, log, stores[-count:]))
+        values = _elements_of(buffer, image)
+        if count >= len(stores) or not values.mask.any():
+            return values
+        count *= 8
