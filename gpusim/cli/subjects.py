@@ -18,7 +18,7 @@ from gpusim.launch import recording
 from gpusim.launch.kernel import Launcher
 from gpusim.launch.run import Run
 from gpusim.launch.watchers import Watcher, watching
-from gpusim.tools.repeat import Repeatable
+from gpusim.tools.kept_launch import KeptLaunch
 from gpusim.trace.files import load_trace
 from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.trace import Trace
@@ -57,7 +57,7 @@ class _Catcher:
 
     def __init__(self, target: Target) -> None:
         self.target, self.count, self.failed = target, 0, False
-        self.kept: tuple[int, Repeatable, Trace] | None = None
+        self.kept: tuple[int, KeptLaunch, Trace] | None = None
 
     @property
     def is_wanted(self) -> bool:
@@ -65,7 +65,7 @@ class _Catcher:
 
     def on_launch(self, launcher: Launcher, job: Job, function: Function, *options: bool) -> None:
         self.count += 1
-        self.launch = Repeatable(launcher, job, function, *options)
+        self.launch = KeptLaunch(launcher, job, function, *options)
         if self.is_wanted:
             self.launch.keep_inputs()
 

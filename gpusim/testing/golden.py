@@ -24,7 +24,7 @@ from gpusim.launch.run import Run
 from gpusim.launch.watchers import Watcher, watching
 from gpusim.testing import order, outputs
 from gpusim.tools.digests import digest
-from gpusim.tools.repeat import Repeatable
+from gpusim.tools.kept_launch import KeptLaunch
 from gpusim.trace.archive import check_format, writing
 from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.steps import AtLine
@@ -47,7 +47,7 @@ class _Recorder(threading.local):
     """Where long loops fill the trace before its first block ends, that one is run again alone."""
 
     def before(self, launcher: Launcher, job: Job, function: Function, *_: bool) -> None:
-        self.launch = Repeatable(launcher, job, function, check=False, timing=False)
+        self.launch = KeptLaunch(launcher, job, function, check=False, timing=False)
         if job.blocks > 1:
             self.launch.keep_inputs()
 

@@ -18,7 +18,7 @@ from gpusim.trace.log import MOST_INSTRUCTIONS
 from gpusim.trace.trace import Trace
 
 
-class Repeatable:
+class KeptLaunch:
     """It is made of what `Watcher.on_launch` is given."""
 
     def __init__(
