@@ -1,9 +1,7 @@
 import dataclasses
-import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +9,9 @@ from gpusim.errors import LaunchError
 from gpusim.ir.costs import Cost
 from gpusim.machines import builtin_machines, load_machine
 from gpusim.machines.parts import Operations
+from tests.support import ROOT, recording
 
 H100, MI300X = load_machine("h100"), load_machine("mi300x")
-ROOT = Path(__file__).parents[2]
 
 
 def figures(section, prefix=""):
@@ -39,7 +37,7 @@ def test_the_manual_lists_every_key():
 
 
 def test_h100_is_what_the_card_reports():
-    device = json.loads((ROOT / "traces" / "h100" / "latency.json").read_text())["device"]
+    device = recording("h100/latency.json")["device"]
     unit = H100.multiprocessor
     assert H100.multiprocessors == device["multiProcessorCount"]
     assert H100.l2.bytes == device["l2CacheSize"]

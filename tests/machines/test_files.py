@@ -7,6 +7,7 @@ import pytest
 import gpusim.machines
 from gpusim.errors import MachineError
 from gpusim.machines import load_machine
+from tests.support import ROOT
 
 H100 = load_machine("h100")
 H100_TEXT = (Path(gpusim.machines.__file__).parent / "h100.toml").read_text(encoding="utf-8")
@@ -68,7 +69,7 @@ def test_a_file_is_read_again_when_it_changes(write):
 
 
 def test_the_manual_s_examples_load(write):
-    manual = (Path(__file__).parents[2] / "docs" / "machines.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "machines.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     assert load_machine(write(example)).multiprocessors == 66
 

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,9 @@ import gpusim as gs
 from gpusim.cli.calibrate import write_machine
 from gpusim.tools.calibrate import files, solve
 from gpusim.tools.calibrate.probes import probes_for
+from tests.support import ROOT
 
-TRACES = Path(__file__).parents[2] / "traces"
+TRACES = ROOT / "traces"
 H100_READINGS = TRACES / "h100" / "calibration.json"
 
 
