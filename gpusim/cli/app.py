@@ -34,7 +34,7 @@ Settings = Annotated[
 ]
 MachineName = Annotated[
     str | None,
-    typer.Option(help="h100, mi300x or a TOML file, for every launch that names none itself."),
+    typer.Option(help="h100, h200, mi300x or a TOML file, for every launch that names none."),
 ]
 Launch = Annotated[
     int | None,
@@ -209,7 +209,7 @@ def sweep(
         typer.Option("--set", metavar="NAME=VALUES", help="As in pitch=32,33,36 or pitch=32..40."),
     ] = None,
     machine: Annotated[
-        list[str] | None, typer.Option(help="h100, mi300x or a TOML file; several, with commas.")
+        list[str] | None, typer.Option(help="h100, h200, mi300x or TOML files, with commas.")
     ] = None,
     by: Annotated[str, typer.Option(help="The figure to rank by.")] = "microseconds",
     output: Annotated[
@@ -240,7 +240,7 @@ def crosscheck(
     script_args: ScriptArgs = None,
     settings: Settings = None,
     machine: Annotated[
-        str | None, typer.Option(help="Only this machine. Entries run on both by default.")
+        str | None, typer.Option(help="Only this machine. By default, h100 and mi300x.")
     ] = None,
     counters: Annotated[
         bool, typer.Option("--counters", help="Compare counters too, with Nsight Compute.")

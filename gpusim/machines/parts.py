@@ -160,8 +160,8 @@ class L1(Section):
     store_bytes_per_cycle: Rate  # to L2
     backlog_cycles: Cycles  # how far its requests may run ahead of L2 and DRAM
     keeps_stores: Flag = False  # whether a store takes a line as it passes
-    open_lines: Annotated[int, whole(1, 256)] = 1  # if so, a store may join one to the last so many
-    interleaved_stores: Annotated[int, whole(2, 256)] = 2  # a warp's are at most so many apart
+    open_lines: Annotated[int, whole(1, 256)] = 1  # if so, later stores join the last so many sent
+    interleaved_stores: Annotated[int, whole(2, 256)] = 2  # the most from a warp's to its next
     replay_share: Duration = 0.0  # of the lines that a load awaits, those that arrive apart
 
 
@@ -183,7 +183,7 @@ class L2(Section):
     far_bytes_per_cycle: Rate  # of the link between the partitions, both ways together
     read_bytes_per_cycle: Rate
     write_bytes_per_cycle: Rate
-    read_cycles: Duration  # the least that a read holds its slice
+    read_cycles: Duration  # the least that a read or an atomic holds its slice
     write_cycles: Duration  # and a write
     atomic_cycles: Duration  # between integer atomics on one address
     float_atomic_cycles: Duration
@@ -210,7 +210,9 @@ class L3(Section):
 @dataclass(frozen=True)
 class Dram(Section):
     latency: Latency  # of a load that misses the nearest L2 partition, and is at home there
-    latency_spread: Duration  # how much less or more it can be, from row to row
+    latency_spread: (
+        Duration  # how much less or more it can be, from span to span of `channel_bytes`
+    )
     bytes_per_cycle: Rate
     channels: Annotated[int, whole(1, 1024)]
     fetch_bytes: Annotated[int, one_of(16, 32, 64, 128, 256)]
