@@ -35,12 +35,14 @@ _COLORS = {
     "local memory latency": "#332288",
     "shared memory latency": ORANGE,
     "shared memory pipe busy": RED,
+    "L1 pipe busy": "#f2b8a0",
     "shuffle latency": "#882255",
     "arithmetic latency": GREEN,
     "arithmetic pipe busy": "#a9dfc9",
     "barrier": PURPLE,
     "fence": "#999933",
     "branch": YELLOW,
+    "instruction fetch": "#7a5c3e",
 }
 
 

@@ -218,6 +218,13 @@ def test_plots_of_runs_are_legible(machine):
         assert_legible(plot)
 
 
+def test_each_stall_of_a_timeline_has_its_own_colour():
+    (legend,) = viz.timeline(entry("transpose", rows=256, columns=256)).legends
+    names = {text.get_text().partition(",")[0] for text in legend.texts}
+    assert {"L1 pipe busy", "other warps issuing"} <= names
+    assert len({patch.get_facecolor() for patch in legend.get_patches()}) == len(names)
+
+
 @pytest.mark.parametrize("draw", [viz.ownership, viz.access_order])
 @pytest.mark.parametrize("tile", [gs.Layout(1), tiled((8, 32), (16, 4))])
 def test_tiny_and_large_tiles_are_legible(draw, tile):
