@@ -10,14 +10,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 
 from gpusim.ir import types
 from gpusim.ir.types import BOOL, DType
 
-Register: TypeAlias = Any  # an LLVM value
+type Register = Any  # an LLVM value
 
 PREDICATE, WORD, DOUBLE = (ir.IntType(bits) for bits in (1, 32, 64))
 ALWAYS = PREDICATE(1)

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from gpusim.ptx.syntax import Unit
 
 AnyPath = str | PathLike[str]
-Symbol = TypeVar("Symbol")
 
 
 def read_text(path: AnyPath) -> str:
@@ -27,7 +26,7 @@ def read_text(path: AnyPath) -> str:
         raise CompileError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
 
 
-def _choose(name: str, symbols: Mapping[str, Symbol], what: str, file: str) -> Symbol:
+def _choose[Symbol](name: str, symbols: Mapping[str, Symbol], what: str, file: str) -> Symbol:
     from gpusim.ptx import names
 
     found = names.matching(str(name), symbols)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpusim.errors import Stack
 from gpusim.ir import types
@@ -127,7 +127,7 @@ class Jump:
     stack: Stack
 
 
-Node: TypeAlias = Instr | If | Scope | Loop | Jump
+type Node = Instr | If | Scope | Loop | Jump
 
 
 @dataclass(eq=False)

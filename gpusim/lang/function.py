@@ -9,7 +9,7 @@ import io
 import linecache
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from gpusim.errors import CompileError, is_library
 from gpusim.lang import hooks
@@ -18,7 +18,6 @@ from gpusim.lang.rewriting import Rewriter
 from gpusim.lang.stacks import RUNTIME
 from gpusim.lang.tracer import ACTIVE, Tracer
 
-F = TypeVar("F", bound=Callable[..., Any])
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -139,7 +138,7 @@ class DeviceCode:
         return function
 
 
-def device(function: F) -> F:
+def device[F: Callable[..., Any]](function: F) -> F:
     """Mark a helper or method that branches or loops on run-time values.
 
     Outside a kernel it is the plain Python function.

@@ -8,22 +8,25 @@ arm, and merges what the arms made of it.
 from __future__ import annotations
 
 import array
+import builtins
 import collections
 import dis
 import functools
+import gc
 import operator
 import random
 import sys
-import warnings
+import types
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from types import SimpleNamespace as Namespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusim.errors import CompileError
+from gpusim.lang import opaque
 from gpusim.lang.scalar import Argument, Mixed, Scalar
 from gpusim.lang.slicing import Trip
 from gpusim.lang.storage import Registers
@@ -33,6 +36,9 @@ from gpusim.layout import Layout
 _LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Mixed, Trip, Layout})
 _FOREIGN = sys.stdlib_module_names | {"gpusim", "numpy", "ml_dtypes", "numba", "pytest", "_pytest"}
 _HAVE_KERNELS = "gpusim.tools."
+# Python 3.15 has these two.
+_FROZEN_DICT = getattr(builtins, "frozendict", ())
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 ITEMS, ENTRIES, ATTRIBUTES, VARIABLE, GLOBAL, OPAQUE = range(6)
 
@@ -110,39 +116,6 @@ def kind_of(holder: Any) -> int:
     )
 
 
-def _identities(parts: Any) -> Any:
-    if isinstance(parts, tuple):
-        return tuple(map(_identities, parts))
-    return parts if type(parts) in (int, float, str) else id(parts)
-
-
-def _summary(thing: Any) -> Any:
-    """Changes when an object does whose changes cannot be merged."""
-    if isinstance(thing, np.ndarray):
-        return thing.flags.writeable and thing.tobytes()
-    if isinstance(thing, GeneratorType):
-        frame = thing.gi_frame
-        return frame and (frame.f_lasti, _identities(tuple(frame.f_locals.values())))
-    if isinstance(thing, np.random.Generator):
-        return repr(thing.bit_generator.state)
-    if isinstance(thing, random.Random):
-        return thing.getstate()
-    if isinstance(thing, Iterator):
-        # What pickling would save is its position, for the built-in iterators and itertools'.
-        with warnings.catch_warnings(action="ignore"), suppress(TypeError):
-            return operator.length_hint(thing), _positions(thing.__reduce__()[1:])
-        return None
-    return _identities(tuple(thing))
-
-
-def _positions(state: Any) -> Any:
-    if isinstance(state, tuple):
-        return tuple(map(_positions, state))
-    if isinstance(state, Iterator):
-        return _summary(state)
-    return len(state) if isinstance(state, list) else state if type(state) is int else None
-
-
 def unmergeable(holder: Any) -> CompileError:
     return CompileError(
         f"this changes the {type(holder).__name__} object in a run-time branch or loop, where "
@@ -160,7 +133,7 @@ def read(holder: Any, kind: int, name: str = "") -> Contents:
         except ValueError:
             return Contents(holder, kind, (), (), name)
     if kind == OPAQUE:
-        return Contents(holder, kind, (_summary(holder),), ())
+        return Contents(holder, kind, (opaque.summary(holder),), ())
     if kind == GLOBAL:
         entries = {name: holder[name]} if name in holder else {}
     else:
@@ -268,6 +241,9 @@ class _Walk:
             self.record(names, GLOBAL, name)
         for name in sorted(named.intersection(names)):
             value = names[name]
+            if type(value) is _LAZY_IMPORT:
+                with suppress(ImportError):
+                    value = value.resolve()
             if not issubclass(type(value), ModuleType):
                 self.visit_all((value,))
             elif not is_foreign(value) and (id(value), named) not in self.seen:
@@ -295,7 +271,9 @@ class _Walk:
 
 
 _VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
-    (tuple, lambda walk, thing: walk.immutable(thing, thing)),
+    (tuple | frozenset, lambda walk, thing: walk.immutable(thing, thing)),
+    (_FROZEN_DICT, lambda walk, thing: walk.immutable(thing, thing.values())),
+    (MappingProxyType, lambda walk, thing: walk.immutable(thing, gc.get_referents(thing))),
     (list | dict, _Walk.container),
     (Tensor, lambda walk, thing: walk.immutable(thing, (thing.storage,))),
     (Linear, lambda walk, thing: walk.immutable(thing, (thing.tensor,))),
@@ -307,7 +285,10 @@ _VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
     (staticmethod | classmethod, lambda walk, thing: walk.visit_all((thing.__func__,))),
     (property, lambda walk, thing: walk.visit_all((thing.fget, thing.fset))),
     (type, _Walk.users_class),
-    (Namespace | collections.UserList | collections.UserDict, _Walk.instance),
+    (
+        Namespace | collections.UserList | collections.UserDict | collections.ChainMap,
+        _Walk.instance,
+    ),
     (np.ndarray | np.random.Generator | random.Random, _Walk.opaque),
     (set | bytearray | collections.deque | array.array, _Walk.opaque),
 )

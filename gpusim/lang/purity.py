@@ -79,7 +79,7 @@ class Use(NamedTuple):
 
 
 def _is_open(step: dis.Instruction) -> bool:
-    if not step.opname.endswith(("_ATTR", "_METHOD")):
+    if not step.opname.endswith("_ATTR"):
         return step.opname in _OPEN_OPCODES
     is_dunder = step.argval.startswith("__") and step.argval not in _CLOSED_DUNDERS
     return is_dunder or step.argval in _OPEN_ATTRIBUTES
@@ -95,7 +95,7 @@ def uses(code: CodeType) -> frozenset[Use] | None:
         is_global = step.opname == "LOAD_GLOBAL"
         if is_global or (step.opname == "LOAD_DEREF" and step.argval in code.co_freevars):
             end = at + 1
-            while steps[end].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            while steps[end].opname == "LOAD_ATTR":
                 end += 1
             attributes = tuple(read.argval for read in steps[at + 1 : end])
             found.add(Use(is_global, step.argval, attributes))

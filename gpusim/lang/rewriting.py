@@ -13,12 +13,10 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Iterator
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from gpusim.errors import CompileError, Frame
 from gpusim.lang.stacks import RUNTIME
-
-N = TypeVar("N", bound=ast.AST)
 
 _COMPARISONS = {
     ast.Eq: "eq",
@@ -85,7 +83,7 @@ def _name(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
 
-def _at(node: N, place: Any) -> N:
+def _at[N: ast.AST](node: N, place: Any) -> N:
     """Python takes a method call's line from where it ends, so a hook is given the first alone."""
     for name in ("lineno", "end_lineno"):
         setattr(node, name, place.lineno)

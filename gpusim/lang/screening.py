@@ -22,7 +22,7 @@ _ASKING = frozenset({"type", "id", "callable", "is_", "is_not"})
 @functools.lru_cache(maxsize=1 << 12)
 def _loaded(code: CodeType) -> frozenset[str]:
     """The globals and attributes that a function reads."""
-    reads = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
+    reads = ("LOAD_GLOBAL", "LOAD_ATTR")
     return frozenset(step.argval for step in heap.steps(code) if step.opname in reads)
 
 

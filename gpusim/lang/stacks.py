@@ -19,14 +19,13 @@ RUNTIME = "_gs_"
 _PACKAGE = str(Path(__file__).parent.parent)
 _STANDARD = str(Path(traceback.__file__).parent)
 _MOST_FRAMES = 256  # that are remembered, with all their variables
-_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 
 def _is_part(code: CodeType) -> bool:
     """Whether `code` is an arm, body or operand that was cut out of a larger function."""
     if code.co_name == "<lambda>":
         return code.co_varnames[:1] == (RUNTIME,)
-    return code.co_name.startswith(RUNTIME) or code.co_name in _COMPREHENSIONS
+    return code.co_name.startswith(RUNTIME)
 
 
 @lru_cache(maxsize=1 << 12)

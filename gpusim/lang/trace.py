@@ -6,7 +6,7 @@ import sys
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from gpusim.lang.tracer import ACTIVE, NeedsMemory, Tracer
 from gpusim.machines import Machine
 
 if TYPE_CHECKING:
-    Const: TypeAlias = Any
+    type Const = Any
 else:
 
     class Const:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import math
 import operator
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,6 +79,15 @@ def _checked(name: str, value: Any) -> Any:
             f"{name} is a {value.dtype}, which is not a type that a GPU computes with"
         )
     return np.asarray(value) if isinstance(value, np.ndarray) else value
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what only a type checker imports."""
+    if sys.version_info < (3, 14):
+        return inspect.signature(function)
+    from annotationlib import Format
+
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def match(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -61,7 +60,8 @@ def _block_tensors(traced: Traced, threads: int) -> tuple[BlockTensor, ...]:
 
 
 def _is_const(annotation: Any) -> bool:
-    """Also under `from __future__ import annotations`, which leaves it as text."""
+    """Also as text: a name that is not defined, or `from __future__ import annotations`."""
+    annotation = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(annotation, str):
         return annotation.strip("'\"").partition("[")[0].rpartition(".")[2] == "Const"
     return annotation is Const
@@ -74,7 +74,7 @@ class TracedKernel(Kernel):
         self.code = DeviceCode(function)
         self._repeats = Repeats(self.code)
         self.name, self.file = function.__name__, self.code.function.__code__.co_filename
-        self.signature = inspect.signature(function)
+        self.signature = arguments.signature_of(function)
         parameters = self.signature.parameters.values()
         self.constants = frozenset(each.name for each in parameters if _is_const(each.annotation))
         functools.update_wrapper(self, function, updated=())

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpusim.errors import CompileError
 
-Integer: TypeAlias = Any
+type Integer = Any
 """An `int` or a `RuntimeInteger`."""
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpusim.errors import CompileError
 from gpusim.layout.integers import Dynamic, Integer, RuntimeInteger, as_integer, multiply
 
-Nested: TypeAlias = Any
+type Nested = Any
 """An `Integer`, or a tuple of `Nested`."""
 
 MAX_DEPTH = 32

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpusim.errors import CompileError
 from gpusim.layout.integers import Integer, RuntimeInteger, add, as_integer, equals, is_static
@@ -154,4 +154,4 @@ class SwizzledLayout:
         return f"{self.swizzle} o {offset}{self.layout}"
 
 
-AnyLayout: TypeAlias = Layout | SwizzledLayout
+AnyLayout = Layout | SwizzledLayout

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,8 +14,6 @@ from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
 from gpusim.native import cache
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code allocates nothing and raises nothing, so it needs no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -26,12 +24,12 @@ as_int = cast(Callable[[Any], int], np.int64)
 """For compiled code, where `int()` would leave a narrow or unsigned integer as it is."""
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile a helper that only compiled code calls."""
     return cast(F, _helper(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Like `compiled`, for a small or hot helper that LLVM must inline."""
     return cast(F, _helper(function, forceinline=True))
 

@@ -19,7 +19,7 @@ from __future__ import annotations
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Self, cast, get_args, get_origin
 from typing import get_type_hints as type_hints
 
 import numba
@@ -29,7 +29,6 @@ from numba.core import imputils, types
 from numba.core.typing import templates
 from numba.extending import intrinsic, models, register_model
 
-S = TypeVar("S", bound="Struct")
 _CACHE_LINE = 64
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
@@ -77,7 +76,7 @@ class Struct:
         """The struct's own bytes, as an array of one record."""
         return cast("np.ndarray[Any, Any]", self.__dict__["_memory"])
 
-    def copy(self: S, **changes: Any) -> S:
+    def copy(self, **changes: Any) -> Self:
         """Its pointers are to the same arrays and structs."""
         own = self.__dict__
         made = type(self)(**{name: own[name] for name in self._pointers if name in own})
@@ -105,7 +104,7 @@ class Struct:
     locals().update(__getattr__=_read, __setattr__=_write)
 
 
-class Table(Generic[S]):
+class Table[S: Struct]:
     """An array of structs that hold no pointers. Python reaches them as the array `rows`."""
 
     def __init__(self, struct: type[S], length: int) -> None:
@@ -226,7 +225,7 @@ def pointer_cast(numba_type: Any) -> Callable[[int], Any]:
     return cast(Callable[[int], Any], intrinsic(cast_address))
 
 
-def struct_at(struct: type[S]) -> Callable[[int], S]:
+def struct_at[S: Struct](struct: type[S]) -> Callable[[int], S]:
     """A compiled function that views an address as a `struct`."""
     return pointer_cast(StructType(struct))
 

@@ -8,7 +8,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from gpusim.errors import Frame
 from gpusim.ir.types import I64, U32
@@ -34,8 +34,6 @@ MOST_PARAMETER_BYTES = 32764
 
 _NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,8})")
 _COMPONENTS = {name: index % 4 for index, name in enumerate("xyzwrgba")}
-
-Kind = TypeVar("Kind")
 
 
 class Call:
@@ -134,7 +132,7 @@ class Call:
             return vector.items[_COMPONENTS[component]]
         return None
 
-    def named(self, term: Term, kind: type[Kind], statement: Statement, what: str) -> Kind:
+    def named[Kind](self, term: Term, kind: type[Kind], statement: Statement, what: str) -> Kind:
         found = self.look_up(term.text) if isinstance(term, Name) else None
         if not isinstance(found, kind):
             raise statement.refuse(f"needs {what}, not {getattr(term, 'text', 'this operand')}")

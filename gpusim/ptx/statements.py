@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from gpusim.errors import CompileError, Frame, Stack
 from gpusim.ir.types import DType
@@ -49,7 +48,7 @@ class Compound:
     items: tuple[Operand, ...]
 
 
-Operand: TypeAlias = int | Real | str | Register | Slot | Pointer | Address | Compound
+type Operand = int | Real | str | Register | Slot | Pointer | Address | Compound
 """A string is a special register, or `_` for a result that is not wanted."""
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +29,7 @@ class Group:
     items: tuple[Term, ...]
 
 
-Term: TypeAlias = int | Real | Name | Group
+type Term = int | Real | Name | Group
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +76,7 @@ class Declaration:
     line: int
 
 
-Body: TypeAlias = list["Instruction | Label | Location | BranchTargets | Declaration | Body"]
+type Body = list[Instruction | Label | Location | BranchTargets | Declaration | Body]
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpusim.machines import Machine, Occupancy
 from gpusim.machines.occupancy import shared_footprint
 from gpusim.machines.parts import L2
-from gpusim.native.structs import S, Table, address_of
+from gpusim.native.structs import Struct, Table, address_of
 from gpusim.timing import memory_state, spares, state
 from gpusim.timing.dram import DELAYS
 from gpusim.timing.memory import FLOAT_SUMS
@@ -39,14 +39,14 @@ def _zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
-class _Rows(Table[S]):
+class _Rows[S: Struct](Table[S]):
     """A table over rows that exist already."""
 
     def __init__(self, rows: NDArray[Any]) -> None:
         self.rows, self.address = rows, address_of(rows)
 
 
-def _table(struct: type[S], length: int) -> Table[S]:
+def _table[S: Struct](struct: type[S], length: int) -> Table[S]:
     return _Rows(_zeros(length, struct.dtype))
 
 

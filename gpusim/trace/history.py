@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,10 +24,8 @@ from gpusim.trace.variables import Scope
 if TYPE_CHECKING:
     from gpusim.trace.trace import Trace
 
-T = TypeVar("T")
 
-
-class Lazy(Sequence[T]):
+class Lazy[T](Sequence[T]):
     """A sequence whose items are made on demand."""
 
     def _item(self, index: int) -> T:

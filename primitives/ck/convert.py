@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 import gpusim as gs
 from gpusim.lang import promotion
 
-Scalar: TypeAlias = Any
+type Scalar = Any
 """A number in each thread."""
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpusim.errors import CompileError
 from gpusim.layout.integers import Integer, add, as_integer, equals, multiply
 
-Index: TypeAlias = tuple[Integer, ...]
+type Index = tuple[Integer, ...]
 """One integer for each dim."""
 
-Condition: TypeAlias = Any
+type Condition = Any
 """A `bool`, or a run-time one."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import gpusim as gs
 from gpusim.layout.integers import Integer
@@ -26,7 +26,7 @@ from primitives.ck.indices import (
 )
 from primitives.ck.view import Viewable, as_operation, as_view
 
-Operator: TypeAlias = Callable[..., Any]
+type Operator = Callable[..., Any]
 
 MAX_THREAD_ELEMENTS = 1 << 14
 """A thread's accesses are unrolled, as upstream, so their number is limited."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ class TensorView:
         return 1 if self.in_registers else min(count, _WIDEST_ACCESS // self.dtype.itemsize)
 
 
-Viewable: TypeAlias = "gs.Tensor | TensorView"
+type Viewable = gs.Tensor | TensorView
 
 
 def as_view(tensor: Viewable) -> TensorView:

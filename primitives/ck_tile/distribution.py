@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import gpusim as gs
 from gpusim.layout.integers import Integer
 from primitives.ck.indices import Index, as_index, constants, from_digits, to_digits
 
-DistributedIndex: TypeAlias = tuple[tuple[int, ...], ...]
+type DistributedIndex = tuple[tuple[int, ...], ...]
 """One of a thread's elements: for each X, the digits of the Hs that are Ys."""
 
 R_MAJOR = 0

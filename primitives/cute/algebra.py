@@ -8,7 +8,7 @@ weight.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 from gpusim.errors import CompileError
 from gpusim.layout import (
@@ -32,7 +32,6 @@ from gpusim.layout.nested import (
 from gpusim.layout.strided import Leaf
 from primitives.cute.memo import remembered
 from primitives.cute.modes import (
-    View,
     ceil_div,
     from_leaves,
     is_constant,
@@ -43,7 +42,7 @@ from primitives.cute.modes import (
     unswizzled,
 )
 
-Tiler: TypeAlias = Any
+type Tiler = Any
 """A layout; `n`, for `n:1`; or a tuple with one tiler for each leading mode, None to skip it."""
 
 _MOST_INDICES_TRIED = 4096
@@ -88,7 +87,7 @@ def _merge(leaves: Iterable[Leaf]) -> list[Leaf]:
     return merged
 
 
-def coalesce(view: View, profile: Nested = 1) -> View:
+def coalesce[View](view: View, profile: Nested = 1) -> View:
     """The same function with the fewest leaves. A tuple `profile` keeps those modes apart."""
 
     def simplify(layout: Layout) -> Layout:
@@ -99,7 +98,7 @@ def coalesce(view: View, profile: Nested = 1) -> View:
     return with_shape(view, simplify(unswizzled(view)).shape)  # Its bounds are reshaped alike.
 
 
-def filter(view: View) -> View:
+def filter[View](view: View) -> View:
     """`coalesce`, without the leaves of stride 0: each element once."""
     layout = unswizzled(view)
     moving = [n for n, (_, stride) in enumerate(layout.leaves) if not is_constant(stride, 0)]
@@ -111,12 +110,12 @@ def filter(view: View) -> View:
     return coalesce(composition(view, kept))
 
 
-def with_shape(view: View, shape: Nested) -> View:
+def with_shape[View](view: View, shape: Nested) -> View:
     """The same elements in the same linear order, indexed by `shape`."""
     return composition(view, _packed(shape))
 
 
-def flatten(view: View) -> View:
+def flatten[View](view: View) -> View:
     """The same elements, with each leaf as a mode of its own."""
     layout = unswizzled(view)
     if not isinstance(layout.shape, tuple):
@@ -129,7 +128,7 @@ def flatten(view: View) -> View:
 @overload
 def composition(a: Swizzle, b: Layout) -> SwizzledLayout: ...
 @overload
-def composition(a: View, b: Tiler) -> View: ...
+def composition[View](a: View, b: Tiler) -> View: ...
 def composition(a: Any, b: Tiler) -> Any:
     """The layout, shaped like `b`, that maps `i` to `a(b(i))`.
 

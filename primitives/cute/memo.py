@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from gpusim.layout import Layout
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def remembered(function: Function) -> Function:
+def remembered[Function: Callable[..., Any]](function: Function) -> Function:
     """Cache the calls whose arguments are made of plain ints."""
     cached = lru_cache(maxsize=1024)(function)
 

@@ -14,12 +14,13 @@ from gpusim.layout.strided import Leaf
 from primitives.cute.bounds import relayout_tensor
 
 SomeLayout = TypeVar("SomeLayout", Layout, SwizzledLayout, AnyLayout)
-View = TypeVar("View")
-"""A layout, a swizzled layout, a tensor or an identity tensor. Functions return the same kind."""
 
 
-def relayout(view: View, change: Callable[[Layout], Layout]) -> View:
-    """`view` seen through `change` of its layout. A swizzle and a tensor's storage stay."""
+def relayout[View](view: View, change: Callable[[Layout], Layout]) -> View:
+    """`view` seen through `change` of its layout. A swizzle and a tensor's storage stay.
+
+    A view is a layout, a swizzled layout, a tensor or an identity tensor, and keeps its kind.
+    """
     if isinstance(view, Layout):
         return cast(View, change(view))
     if isinstance(view, SwizzledLayout):
@@ -129,12 +130,12 @@ def idx2crd(index: Integer, shape: Nested) -> Nested:
     return unflatten([*digits, index // last], layout.shape)
 
 
-def select(view: View, modes: Sequence[int]) -> View:
+def select[View](view: View, modes: Sequence[int]) -> View:
     """Only the given top-level modes, in the given order."""
     return relayout(view, lambda layout: join(layout[mode] for mode in modes))
 
 
-def group_modes(view: View, begin: int, end: int) -> View:
+def group_modes[View](view: View, begin: int, end: int) -> View:
     """Nest the modes from `begin` up to, but not including, `end` into one."""
     if not 0 <= begin < end <= rank(view):
         raise CompileError(

@@ -14,7 +14,7 @@ from primitives.cute.algebra import coalesce, composition, right_inverse, with_s
 from primitives.cute.atoms import CopyAtom
 from primitives.cute.casts import upcast
 from primitives.cute.memo import remembered
-from primitives.cute.modes import View, join, layout_of, plain, rank, relayout, size
+from primitives.cute.modes import join, layout_of, plain, rank, relayout, size
 from primitives.cute.partition import as_numbering, pick
 from primitives.cute.tiling import logical_product, raked_product, zipped_divide
 
@@ -73,7 +73,7 @@ class TiledCopy:
 
     get_thread_slice = get_slice
 
-    def retile(self, view: View) -> View:
+    def retile[View](self, view: View) -> View:
         """Regroup a thread's (values, tiles, ...) into ((atom's values, atoms), tiles, ...).
 
         The first mode of `view` must hold the first values of `layout_tv`. Its further values are
@@ -141,11 +141,11 @@ class ThrCopy:
         """What this thread writes of `tensor`: ((atom's values, atoms), tiles, tiles, ...)."""
         return self._partition(tensor, self.tiled.layout_dst_tv)
 
-    def retile_S(self, tensor: View) -> View:  # noqa: N802
+    def retile_S[View](self, tensor: View) -> View:  # noqa: N802
         """`tensor`, already this thread's, regrouped to be the source of the copy."""
         return self.tiled.retile(tensor)
 
-    def retile_D(self, tensor: View) -> View:  # noqa: N802
+    def retile_D[View](self, tensor: View) -> View:  # noqa: N802
         """`tensor`, already this thread's, regrouped to be the destination of the copy."""
         return self.tiled.retile(tensor)
 

@@ -10,7 +10,7 @@ from gpusim.layout.integers import multiply
 from gpusim.layout.nested import Nested, running_products, show
 from primitives.cute.algebra import Tiler, by_mode, coalesce, complement, compose_leaves
 from primitives.cute.memo import remembered
-from primitives.cute.modes import SomeLayout, View, join, padded, plain, relayout, unswizzled
+from primitives.cute.modes import SomeLayout, join, padded, plain, relayout, unswizzled
 
 
 @remembered
@@ -49,22 +49,22 @@ def _unpack_both(layout: Layout) -> Layout:
     return join([*layout[0], *layout[1]])
 
 
-def logical_divide(view: View, tiler: Tiler) -> View:
+def logical_divide[View](view: View, tiler: Tiler) -> View:
     """Split each tiled mode into (place in the tile, which tile). The last tile may overhang."""
     return relayout(view, lambda layout: by_mode(_divide, layout, tiler, keep=True))
 
 
-def zipped_divide(view: View, tiler: Tiler) -> View:
+def zipped_divide[View](view: View, tiler: Tiler) -> View:
     """`logical_divide` as ((tile modes), (rest modes))."""
     return relayout(view, lambda layout: _zipped(layout, tiler))
 
 
-def tiled_divide(view: View, tiler: Tiler) -> View:
+def tiled_divide[View](view: View, tiler: Tiler) -> View:
     """`logical_divide` as ((tile modes), rest, rest, ...)."""
     return relayout(view, lambda layout: _unpack_second(zipped_divide(layout, tiler)))
 
 
-def flat_divide(view: View, tiler: Tiler) -> View:
+def flat_divide[View](view: View, tiler: Tiler) -> View:
     """`logical_divide` as (tile, tile, ..., rest, rest, ...)."""
     return relayout(view, lambda layout: _unpack_both(zipped_divide(layout, tiler)))
 

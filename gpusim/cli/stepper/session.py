@@ -7,7 +7,7 @@ import functools
 import itertools
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +21,15 @@ from gpusim.trace.header import linear
 from gpusim.trace.history import History
 from gpusim.trace.variables import show
 
-F = TypeVar("F", bound=Callable[..., str])
-
 COMMANDS: dict[str, Callable[[Session, str], str]] = {}
 _HELP: list[tuple[str, str]] = []
 _LISTED = 11  # lines
 _ANY_DEPTH = 1 << 30
 
 
-def command(names: str, usage: str = "", reverse: str = "") -> Callable[[F], F]:
+def command[F: Callable[..., str]](
+    names: str, usage: str = "", reverse: str = ""
+) -> Callable[[F], F]:
     """Register a method under its names. One with `reverse` names also takes a direction."""
 
     def register(method: F) -> F:

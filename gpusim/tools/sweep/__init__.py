@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
@@ -13,6 +12,7 @@ import numpy as np
 
 from gpusim.driver.progress import Progress
 from gpusim.errors import LaunchError, printable
+from gpusim.launch.arguments import signature_of
 from gpusim.launch.kernel import Kernel, Launcher
 from gpusim.launch.watchers import machine_for
 from gpusim.tools.sweep.result import Row, Sweep, require_figure
@@ -40,7 +40,7 @@ def _takes_machine(function: Callable[..., Any], name: str, parameters: Sequence
             "sweep takes a function that launches kernels, such as "
             f"functools.partial(kernel[grid, block], *args), not {function!r}"
         )
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     takes = "machine" in signature.parameters
     try:
         signature.bind(**dict.fromkeys([*parameters, *["machine"] * takes]))
