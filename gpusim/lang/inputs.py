@@ -67,8 +67,8 @@ _CONTAINERS = (list, dict, set, np.ndarray, SimpleNamespace)
 _PLAIN_BASES = frozenset({object, tuple, SimpleNamespace, abc.ABC, typing.Generic})
 _BOOKKEEPING = frozenset(
     {"__dict__", "__weakref__", "__orig_bases__", "__parameters__", "__type_params__"}
-    | {"__annotations__", "__annotate_func__", "__annotations_cache__"}
-    | {"__dataclass_fields__", "__dataclass_params__", "_abc_impl"}
+    | {"__annotations__", "__annotate_func__", "__annotations_cache__", "__classdictcell__"}
+    | {"__dataclass_fields__", "__dataclass_params__", "__doc__", "_abc_impl"}
 )
 _METHOD_WRITERS = frozenset(module.__file__ for module in (collections, dataclasses, reprlib))
 _NAMES = tuple(map(operator.attrgetter, ("__name__", "__qualname__")))
