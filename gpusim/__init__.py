@@ -17,7 +17,7 @@ from gpusim.foreign import from_numba, load_cuda, load_ptx, simulated_numba
 from gpusim.lang import amd, nvidia
 from gpusim.lang.allocation import registers, shared
 from gpusim.lang.bits import byte_perm, pack, unpack
-from gpusim.lang.function import device
+from gpusim.lang.device_code import device
 from gpusim.lang.functions import fma, rsqrt, select
 from gpusim.lang.ids import (
     block_dim,

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from gpusim.driver import memory
 from gpusim.driver.job import GlobalArray, Job
-from gpusim.lower.program import ALLOCATION_SHIFT
+from gpusim.lower.program import ON_DEVICE
 from gpusim.machines.occupancy import round_up
 
 Bytes = NDArray[np.uint8]
 
-ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
 """The bits of a simulated address that say where it is, and not which array it came from."""
 
 

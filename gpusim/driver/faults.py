@@ -80,7 +80,7 @@ def _locate(
         given, offset = job.arrays[number], address - instance.placements[number].first
         array, index = given.array, None
         if array.flags.c_contiguous and array.size:
-            index = details.row_major(offset // array.itemsize, array.shape)
+            index = details.unravel(offset // array.itemsize, array.shape)
         return given.name, offset, index
     if space == "global":
         return _NO_ARRAY, address, None
@@ -89,7 +89,7 @@ def _locate(
     if len(tensors) == 1 and not tensors[0].start:
         (only,) = tensors
         extents = [int(extent) for extent in only.layout.mode_sizes]
-        return only.name, offset, details.row_major(offset // only.dtype.itemsize, extents)
+        return only.name, offset, details.unravel(offset // only.dtype.itemsize, extents)
     return f"{space} memory", offset, None
 
 

@@ -29,7 +29,7 @@ def show(text: Text, witnesses: Sequence[Any]) -> str:
     return "".join(part if isinstance(part, str) else part.show(witnesses) for part in text)
 
 
-def row_major(position: int, extents: Sequence[int]) -> tuple[int, ...]:
+def unravel(position: int, extents: Sequence[int]) -> tuple[int, ...]:
     """The index of an element of a dense array. Outside it, the first part is out of range."""
     index = [position]
     for extent in reversed(extents[1:]):

@@ -35,7 +35,7 @@ from gpusim.errors import CompileError, is_library
 from gpusim.ir import types
 from gpusim.lang import heap, purity
 from gpusim.lang.builtin_forms import DeviceForm
-from gpusim.lang.function import DeviceCode
+from gpusim.lang.device_code import DeviceCode
 from gpusim.lang.purity import ImpureError
 from gpusim.lang.stacks import RUNTIME
 from gpusim.layout import Dynamic, Layout

@@ -15,7 +15,7 @@ from gpusim.ir import types
 from gpusim.ir.nodes import Dim3, Function
 from gpusim.lang import allocation, control, hooks, outside, promotion, text
 from gpusim.lang.control import Call, Leave, Target, pushed
-from gpusim.lang.function import DeviceCode
+from gpusim.lang.device_code import DeviceCode
 from gpusim.lang.scalar import Argument, Scalar
 from gpusim.lang.stacks import stack_of
 from gpusim.lang.storage import Buffer

@@ -16,7 +16,7 @@ from gpusim.ir import types
 from gpusim.ir.nodes import Function
 from gpusim.lang import heap, purity
 from gpusim.lang.allocation import ARRANGING
-from gpusim.lang.function import DeviceCode
+from gpusim.lang.device_code import DeviceCode
 from gpusim.lang.inputs import Inputs, inputs_of
 from gpusim.lang.outside import TRACING
 from gpusim.lang.trace import Given

@@ -13,7 +13,7 @@ from gpusim.errors import CompileError
 from gpusim.ir.details import Access
 from gpusim.ir.listing import fingerprint
 from gpusim.ir.nodes import Function, Instr, Parameter, walk
-from gpusim.lang.function import DeviceCode
+from gpusim.lang.device_code import DeviceCode
 from gpusim.lang.notes import NotingTracer
 from gpusim.lang.storage import Buffer, name_of
 from gpusim.lang.trace import Const, Given, Traced, trace

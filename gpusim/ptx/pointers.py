@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpusim.ir.details import Access, Element, Report, row_major
+from gpusim.ir.details import Access, Element, Report, unravel
 from gpusim.ir.nodes import TRUE, If, Instr, Loop, Node, Scope, Value
 from gpusim.ir.types import F32, I32, I64, U32, U64
 from gpusim.lower.program import WINDOWS
@@ -33,7 +33,7 @@ class _AtOffset(Element):
 
     def resolve(self, witnesses: Sequence[Any]) -> tuple[str, tuple[int, ...]]:
         extents = [extent for extent in self.index if isinstance(extent, int)]
-        return str(self.tensor[0]), row_major(int(witnesses[0]) // self.itemsize, extents)
+        return str(self.tensor[0]), unravel(int(witnesses[0]) // self.itemsize, extents)
 
 
 def is_in_window(e: Emitter, address: Value, space: str) -> Value:

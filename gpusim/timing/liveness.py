@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpusim.lower.program import Instruction
+from gpusim.lower.program import Instruction, registers_in
 
 
 def mask_of(registers: Iterable[int]) -> int:
@@ -12,7 +12,7 @@ def mask_of(registers: Iterable[int]) -> int:
 
 
 def registers_read(each: Instruction) -> set[int]:
-    return {operand.index for operand in each.reads if operand.kind == "register"}
+    return registers_in(each.reads)
 
 
 def live_registers(code: list[Instruction]) -> list[int]:

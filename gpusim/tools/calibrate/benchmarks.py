@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusim.lang import functions, lanes, ordering
-from gpusim.lang.function import device
+from gpusim.lang.device_code import device
 from gpusim.lang.ids import lane_id
 from gpusim.lang.loops import unroll
 from gpusim.launch.kernel import Launcher

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpusim import errors
-from gpusim.cuda.image import ON_DEVICE, Image
+from gpusim.cuda.image import Image
 from gpusim.driver.job import GlobalArray
 from gpusim.ir.build import Builder
 from gpusim.ir.details import Access, Element
@@ -22,6 +22,7 @@ from gpusim.ir.nodes import Function, Instr, Parameter, Value, constant
 from gpusim.ir.types import I32, U32, U64
 from gpusim.lower.graph import from_structured
 from gpusim.lower.pipeline import lower
+from gpusim.lower.program import ON_DEVICE
 
 _WHO = tuple(f"{name}.{axis}" for name in ("block", "thread") for axis in "xyz")
 
