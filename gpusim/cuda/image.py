@@ -18,8 +18,6 @@ from gpusim.machines.occupancy import round_up
 
 Bytes = NDArray[np.uint8]
 
-"""The bits of a simulated address that say where it is, and not which array it came from."""
-
 
 def unrepeated(array: NDArray[Any]) -> NDArray[Any]:
     """Without the copies that broadcasting makes, which can be far more than memory holds."""

@@ -22,7 +22,7 @@ from gpusim.cuda.launches import Binary, CardLaunch
 from gpusim.errors import DeviceError, NoDeviceError
 from gpusim.machines.occupancy import round_up
 
-_INSTALL = 'install the extra with pip install ".[cuda]"'
+_INSTALL = 'install the extra with pip install ".[cuda]", on Python 3.14'
 
 try:
     _VERSION = metadata.version("numba-cuda")  # Numba's own, older `numba.cuda` will not do

@@ -46,7 +46,7 @@ class NumbaKernel(ForeignKernel):
 
     def describe(self, function: Callable[..., Any]) -> None:
         code = function.__code__
-        self.name, self.signature = function.__name__, inspect.signature(function)
+        self.name, self.signature = function.__name__, arguments.signature_of(function)
         self.file, self.start = code.co_filename, Frame(code.co_filename, code.co_firstlineno, "")
 
     def overload(self, args: tuple[Any, ...]) -> Overload:

@@ -139,7 +139,7 @@ class Overload:
                 self.module.linked.adopt(name, packing.bytes_of(name, _on_host(name, captured)))
         self.kernel = self.module[overload.entry_name]
         self.kernel.name = function.__name__
-        self.names = list(inspect.signature(function).parameters)
+        self.names = list(arguments.signature_of(function).parameters)
         shared = [each for each in self.kernel.entry.code.variables if each.space == "shared"]
         _describe_shared_arrays(overload, shared)
 

@@ -129,6 +129,16 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     operator.not_: logical_not,
     operator.truth: truth,
     **{
+        getattr(operator, name): form
+        for name, form in (
+            ("is_", functools.partial(compare, "is_")),
+            ("is_not", functools.partial(compare, "is_not")),
+            ("is_none", functools.partial(compare, "is_", None)),
+            ("is_not_none", functools.partial(compare, "is_not", None)),
+        )
+        if hasattr(operator, name)
+    },
+    **{
         getattr(math, name): _when_run_time(getattr(math, name), form)
         for name, form in functions.MATH.items()
         if hasattr(math, name)

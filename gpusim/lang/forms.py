@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusim.ir.build import defined_by
 from gpusim.ir.nodes import Constant, Value
-from gpusim.lang import heap
+from gpusim.lang import heap, versions
 from gpusim.lang.scalar import Argument, Scalar
 from gpusim.lang.stacks import RUNTIME
 from gpusim.lang.storage import Buffer, OneOf
@@ -23,6 +23,7 @@ from gpusim.trace.header import Form, offsets_of
 MOST_ITEMS = 256
 _DEEPEST = 4
 _LONGEST_TEXT = 200
+_DICTS = (dict, *versions.FROZEN_DICTS)
 _PLAIN = (str, type(None), np.dtype, range, Layout, SwizzledLayout, Swizzle, Dynamic)
 
 
@@ -84,7 +85,7 @@ class Forms:
             if issubclass(cls, list):
                 return self._add("list", "", parts), False
             return self._add("tuple", "", parts), all(id(item) in self._fixed for item in thing)
-        if depth < _DEEPEST and (cls in (dict, SimpleNamespace) or not heap.is_foreign(cls)):
+        if depth < _DEEPEST and (cls in (*_DICTS, SimpleNamespace) or not heap.is_foreign(cls)):
             return self._object(thing, depth)
         return self._text(f"<{cls.__name__}>"), False
 
@@ -138,7 +139,7 @@ class Forms:
     def _object(self, thing: Any, depth: int) -> tuple[int, bool]:
         """Of a library's object, only the attributes that differ at run time."""
         cls = type(thing)
-        members = thing if cls is dict else heap.attributes(thing)
+        members = thing if cls in _DICTS else heap.attributes(thing)
         parts = {
             str(name): self.of(value, depth + 1)
             for name, value in list(members.items())[:MOST_ITEMS]

@@ -8,27 +8,35 @@ arm, and merges what the arms made of it.
 from __future__ import annotations
 
 import array
-import builtins
 import collections
 import dis
 import functools
 import gc
+import importlib
 import operator
 import random
 import sys
-import types
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, MappingView
 from contextlib import suppress
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
-from types import SimpleNamespace as Namespace
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusim.errors import CompileError
-from gpusim.lang import opaque
+from gpusim.lang import opaque, versions
 from gpusim.lang.scalar import Argument, Mixed, Scalar
 from gpusim.lang.slicing import Trip
+from gpusim.lang.stacks import RUNTIME
 from gpusim.lang.storage import Registers
 from gpusim.lang.tensor import Linear, Tensor
 from gpusim.layout import Layout
@@ -36,15 +44,12 @@ from gpusim.layout import Layout
 _LEAVES = frozenset({int, float, bool, str, type(None), Scalar, Argument, Mixed, Trip, Layout})
 _FOREIGN = sys.stdlib_module_names | {"gpusim", "numpy", "ml_dtypes", "numba", "pytest", "_pytest"}
 _HAVE_KERNELS = "gpusim.tools."
-# Python 3.15 has these two.
-_FROZEN_DICT = getattr(builtins, "frozendict", ())
-_LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 ITEMS, ENTRIES, ATTRIBUTES, VARIABLE, GLOBAL, OPAQUE = range(6)
 
 
 class Contents(NamedTuple):
-    """What a list, dict, object, variable or global held. An opaque object has a summary."""
+    """What a list, dict, object, variable or global held. An opaque object's key is a summary."""
 
     holder: Any
     kind: int
@@ -133,7 +138,7 @@ def read(holder: Any, kind: int, name: str = "") -> Contents:
         except ValueError:
             return Contents(holder, kind, (), (), name)
     if kind == OPAQUE:
-        return Contents(holder, kind, (opaque.summary(holder),), ())
+        return Contents(holder, kind, (opaque.summary(holder),), opaque.held_by(holder))
     if kind == GLOBAL:
         entries = {name: holder[name]} if name in holder else {}
     else:
@@ -180,12 +185,23 @@ def steps(code: CodeType) -> Iterator[dis.Instruction]:
             yield from steps(inner)
 
 
+class _Names(NamedTuple):
+    """Those in a function's code."""
+
+    every: frozenset[str]  # of globals and attributes
+    loaded: tuple[str, ...]  # globals
+    assigned: tuple[str, ...]  # globals
+    imported: tuple[str, ...]  # modules
+
+
 @functools.lru_cache(maxsize=1 << 12)
-def _global_names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The globals and attributes that a function names, and the globals that it assigns."""
+def _names_in(code: CodeType) -> _Names:
     naming = [step for step in steps(code) if step.opcode in dis.hasname]
-    assigned = (step.argval for step in naming if step.opname == "STORE_GLOBAL")
-    return frozenset(step.argval for step in naming), frozenset(assigned)
+    uses = (
+        tuple(sorted({step.argval for step in naming if step.opname in use}))
+        for use in (("LOAD_GLOBAL", "LOAD_NAME"), ("STORE_GLOBAL",), ("IMPORT_NAME",))
+    )
+    return _Names(frozenset(step.argval for step in naming), *uses)
 
 
 class _Walk:
@@ -212,6 +228,8 @@ class _Walk:
         if key not in self.snapshot:
             self.snapshot[key] = contents = read(holder, kind, name)
             self.visit_all(contents.values)
+            if kind == ENTRIES:
+                self.visit_all(contents.keys)
 
     def immutable(self, thing: Any, parts: Iterable[Any]) -> None:
         """If nothing within it can change, no later walk looks again."""
@@ -232,23 +250,36 @@ class _Walk:
         if function.__dict__:
             self.record(function.__dict__, ENTRIES)
         if not (function.__module__ or "").startswith("primitives."):
-            self.namespace(function.__globals__, *_global_names(code))
+            self.surroundings(function, _names_in(code))
 
-    def namespace(
-        self, names: dict[str, Any], named: frozenset[str], assigned: frozenset[str]
-    ) -> None:
-        for name in assigned:
-            self.record(names, GLOBAL, name)
-        for name in sorted(named.intersection(names)):
-            value = names[name]
-            if type(value) is _LAZY_IMPORT:
-                with suppress(ImportError):
-                    value = value.resolve()
-            if not issubclass(type(value), ModuleType):
-                self.visit_all((value,))
-            elif not is_foreign(value) and (id(value), named) not in self.seen:
-                self.seen.add((id(value), named))
-                self.namespace(vars(value), named, named.intersection(vars(value)))
+    def surroundings(self, function: FunctionType, names: _Names) -> None:
+        """Its globals, and the modules that it captures or imports."""
+        scope = function.__globals__
+        for name in names.assigned:
+            self.record(scope, GLOBAL, name)
+        reached = [versions.resolved(scope[name]) for name in names.loaded if name in scope]
+        for name in names.imported:
+            if RUNTIME in function.__code__.co_freevars and not is_foreign_module(name):
+                with suppress(Exception):  # which is for the statement to raise, if it is reached
+                    importlib.import_module(name)
+            reached.append(sys.modules.get(name))
+        for cell in function.__closure__ or ():
+            reached += self.snapshot[id(cell)].values
+        self.visit_all(reached)
+        self.modules(reached, names.every)
+
+    def modules(self, things: Iterable[Any], names: frozenset[str]) -> None:
+        """Those attributes of the user's modules among `things`."""
+        for module in things:
+            is_users = issubclass(type(module), ModuleType) and not is_foreign(module)
+            if is_users and (id(module), names) not in self.seen:
+                self.seen.add((id(module), names))
+                versions.import_members(module, names)
+                scope = vars(module)
+                named = sorted(names.intersection(scope))
+                for name in named:
+                    self.record(scope, GLOBAL, name)
+                self.modules([scope[name] for name in named], names)
 
     def instance(self, thing: Any) -> None:
         self.record(thing, ATTRIBUTES)
@@ -264,38 +295,48 @@ class _Walk:
     def opaque(self, thing: Any) -> None:
         self.record(thing, OPAQUE)
 
+    def frozen(self, thing: Any) -> None:
+        self.immutable(thing, thing if isinstance(thing, tuple) else gc.get_referents(thing))
+
     def container(self, thing: Any) -> None:
         self.record(thing, kind_of(thing))
-        if hasattr(thing, "__dict__"):  # a subclass
-            self.record(vars(thing), ENTRIES)
 
 
-_VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
-    (tuple | frozenset, lambda walk, thing: walk.immutable(thing, thing)),
-    (_FROZEN_DICT, lambda walk, thing: walk.immutable(thing, thing.values())),
-    (MappingProxyType, lambda walk, thing: walk.immutable(thing, gc.get_referents(thing))),
+_FROZEN = (tuple, frozenset, MappingProxyType, MappingView, *versions.FROZEN_DICTS)
+_CONTAINERS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
+    ((*_FROZEN, *versions.TEMPLATES), _Walk.frozen),
     (list | dict, _Walk.container),
+    (set | bytearray | collections.deque | array.array | np.ndarray, _Walk.opaque),
+)
+_VISITORS: tuple[tuple[Any, Callable[[_Walk, Any], None]], ...] = (
     (Tensor, lambda walk, thing: walk.immutable(thing, (thing.storage,))),
     (Linear, lambda walk, thing: walk.immutable(thing, (thing.tensor,))),
     (Registers, lambda walk, thing: walk.record(thing.values, ITEMS)),
     (FunctionType, _Walk.function),
     (MethodType, lambda walk, thing: walk.visit_all((thing.__self__, thing.__func__))),
-    (type([].append), lambda walk, thing: walk.immutable(thing, (thing.__self__,))),
+    (BuiltinMethodType | MethodWrapperType, lambda walk, m: walk.immutable(m, (m.__self__,))),
     (functools.partial, lambda walk, p: walk.visit_all((p.func, p.args, *p.keywords.values()))),
     (staticmethod | classmethod, lambda walk, thing: walk.visit_all((thing.__func__,))),
     (property, lambda walk, thing: walk.visit_all((thing.fget, thing.fset))),
     (type, _Walk.users_class),
-    (
-        Namespace | collections.UserList | collections.UserDict | collections.ChainMap,
-        _Walk.instance,
-    ),
-    (np.ndarray | np.random.Generator | random.Random, _Walk.opaque),
-    (set | bytearray | collections.deque | array.array, _Walk.opaque),
+    (SimpleNamespace | collections.UserList | collections.UserDict, _Walk.instance),
+    (collections.ChainMap, _Walk.instance),
+    (np.random.Generator | random.Random, _Walk.opaque),
 )
+
+
+def _with_attributes(visit: Callable[[_Walk, Any], None], walk: _Walk, thing: Any) -> None:
+    """For a subclass of a container."""
+    walk.record(vars(thing), ENTRIES)
+    visit(walk, thing)
+    walk.inert.pop(id(thing), None)
 
 
 @functools.lru_cache(maxsize=1 << 10)
 def _visitor(cls: type) -> Callable[[_Walk, Any], None]:
+    for kinds, visit in _CONTAINERS:
+        if issubclass(cls, kinds):
+            return functools.partial(_with_attributes, visit) if cls.__dictoffset__ else visit
     for kinds, visit in _VISITORS:
         if issubclass(cls, kinds):
             return visit

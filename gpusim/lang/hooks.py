@@ -13,12 +13,15 @@ from gpusim.lang.control import Body, branch, call, leave_function
 from gpusim.lang.functions import truth
 from gpusim.lang.loops import for_loop, leave_loop, leave_trip, while_loop
 from gpusim.lang.notes import announce
+from gpusim.lang.patterns import Merged, NotRunTime, screen_for
 from gpusim.lang.storage import OneOf
 from gpusim.lang.subscripts import items
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.text import formatted
 
 __all__ = [
+    "Merged",
+    "NotRunTime",
     "announce",
     "branch",
     "call",
@@ -32,6 +35,7 @@ __all__ = [
     "leave_trip",
     "lift",
     "logical_not",
+    "screen_for",
     "truth",
     "while_loop",
 ]

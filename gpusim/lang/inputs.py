@@ -33,7 +33,7 @@ import numpy as np
 
 from gpusim.errors import CompileError, is_library
 from gpusim.ir import types
-from gpusim.lang import heap, purity
+from gpusim.lang import heap, purity, versions
 from gpusim.lang.builtin_forms import DeviceForm
 from gpusim.lang.device_code import DeviceCode
 from gpusim.lang.purity import ImpureError
@@ -52,6 +52,7 @@ _IMMUTABLE = frozenset(
 _PARTS: dict[type, Callable[[Any], Iterable[Any]]] = {
     tuple: iter,
     frozenset: iter,
+    **dict.fromkeys(versions.FROZEN_DICTS, lambda x: (*x, *x.values())),
     slice: lambda x: (x.start, x.stop, x.step),
     MethodType: lambda x: (x.__self__, x.__func__),
     staticmethod: lambda x: (x.__func__,),
@@ -222,7 +223,9 @@ class Inputs(_Readings):
         cls = type(thing)
         if cls in _IMMUTABLE:
             return
-        size = len(thing) if cls in (tuple, frozenset, list, set, dict) else 0
+        size = (
+            len(thing) if cls in (tuple, frozenset, list, set, dict, *versions.FROZEN_DICTS) else 0
+        )
         if len(self._seen) + size > _MOST_OBJECTS:
             raise ImpureError
         if cls in _PARTS:

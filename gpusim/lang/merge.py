@@ -21,7 +21,7 @@ from gpusim.errors import user_frame
 from gpusim.ir import intervals
 from gpusim.ir.nodes import Constant, Interval, Value
 from gpusim.ir.types import BOOL, F64, FLOATS, I32, I64, LIMITS, WIDE_FLOATS, DType
-from gpusim.lang import heap, promotion, screening
+from gpusim.lang import heap, promotion, screening, versions
 from gpusim.lang.bounds import Guard
 from gpusim.lang.heap import Contents, Snapshot
 from gpusim.lang.promotion import Number, is_weak, kind
@@ -166,6 +166,8 @@ class Merge:
         if alike and isinstance(first, tuple) and len(set(map(len, values))) == 1:
             columns = enumerate(zip(*values, strict=True))
             return tuple.__new__(cls, [self.join(c, (*at, i), name) for i, c in columns])
+        if alike and cls in versions.FROZEN_DICTS and len(set(map(tuple, values))) == 1:
+            return cls({k: self.join([v[k] for v in values], (*at, k), name) for k in first})
         if alike and cls is Tensor:
             tensor = self._tensor(values, at)
             current().stand_ins[id(tensor)] = (tensor, [])
@@ -315,7 +317,8 @@ class Merge:
             ]
             if kind != heap.ATTRIBUTES and len({(len(c.values), c.keys) for c in each}) > 1:
                 raise _MismatchError("its length differs; give it the same on every path")
-            made = copy.copy(first) if kind != heap.ATTRIBUTES else object.__new__(type(first))
+            base: Any = SimpleNamespace if isinstance(first, SimpleNamespace) else object
+            made = copy.copy(first) if kind != heap.ATTRIBUTES else base.__new__(type(first))
             self.copies[key] = current().stand_ins[id(made)] = (made, list(originals))
             heap.write(self._contents(each, at, name)._replace(holder=made))
         return self.copies[key][0]

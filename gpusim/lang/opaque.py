@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import operator
+import io
 import random
 from collections.abc import Iterator
 from types import GeneratorType
@@ -13,8 +13,20 @@ from typing import Any
 import numpy as np
 
 
+def held_by(thing: Any) -> tuple[Any, ...]:
+    """The objects within an array, a set, an iterator or the like.
+
+    While they are kept, no other can take their addresses, and itertools cannot reuse its tuples.
+    """
+    if isinstance(thing, np.ndarray):
+        return tuple(thing.flat) if thing.dtype == object else ()
+    if isinstance(thing, np.random.Generator | random.Random | io.IOBase):
+        return ()
+    return tuple(gc.get_referents(thing))
+
+
 def summary(thing: Any) -> Any:
-    """Of an array, a set, an iterator or the like. It differs after any change."""
+    """It differs after any change, so long as all that `thing` held is kept."""
     if isinstance(thing, np.ndarray):
         return thing.flags.writeable and thing.tobytes()
     if isinstance(thing, np.random.Generator):
@@ -22,38 +34,21 @@ def summary(thing: Any) -> Any:
     if isinstance(thing, random.Random):
         return thing.getstate()
     if isinstance(thing, Iterator):
-        return [_position(each) for each in _with_sources(thing)]
-    return _identities(tuple(thing))
+        # With those that feed it, so that a refusal names the one that the user holds.
+        fed_by = (each for each in held_by(thing) if issubclass(type(each), Iterator))
+        return _position(thing), *map(_position, fed_by)
+    return [item if type(item) in (int, float, str) else id(item) for item in thing]
 
 
-def _identities(parts: Any) -> Any:
-    if isinstance(parts, tuple):
-        return tuple(map(_identities, parts))
-    return parts if type(parts) in (int, float, str) else id(parts)
-
-
-def _with_sources(iterator: Iterator[Any]) -> list[Iterator[Any]]:
-    """An iterator, and all those that it draws on."""
-    found, seen = [iterator], {id(iterator)}
-    for each in found:
-        for held in gc.get_referents(each):
-            for part in held if type(held) is tuple else (held,):
-                if issubclass(type(part), Iterator) and id(part) not in seen:
-                    seen.add(id(part))
-                    found.append(part)
-    return found
-
-
-def _position(iterator: Iterator[Any]) -> Any:
+def _position(iterator: Iterator[Any]) -> bytes | int | None:
+    """The bytes of its C struct: Python has no other way to tell how far most have come."""
+    size = type(iterator).__basicsize__
     if isinstance(iterator, GeneratorType):
-        frame = iterator.gi_frame
-        return frame and (frame.f_lasti, _identities(tuple(frame.f_locals.values())))
-    if type(iterator).__module__ in ("builtins", "itertools"):
-        return _fields(iterator), _identities(tuple(gc.get_referents(iterator)))
-    return operator.length_hint(iterator)
-
-
-def _fields(iterator: Iterator[Any]) -> bytes:
-    """The bytes of its C struct, since itertools has no other way to tell where a `cycle` is."""
+        if iterator.gi_running:
+            return None
+        _ = iterator.gi_frame  # made now, so that it is no change later
+        size = iterator.__sizeof__()  # with its variables and its stack
+    elif isinstance(iterator, io.IOBase):  # a file may be a log that tracing writes
+        return iterator.tell() if type(iterator) is io.StringIO and not iterator.closed else None
     header = object.__basicsize__
-    return ctypes.string_at(id(iterator) + header, type(iterator).__basicsize__ - header)
+    return ctypes.string_at(id(iterator) + header, size - header)

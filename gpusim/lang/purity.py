@@ -66,7 +66,8 @@ _OPEN_ATTRIBUTES = frozenset(
     | {"tofile", "dump", "ctypes", "storage"}
 )
 _CLOSED_DUNDERS = frozenset(
-    {"__class__", "__init__", "__name__", "__post_init__", "__qualname__", "__setattr__"}
+    {"__class__", "__init__", "__name__", "__post_init__", "__qualname__"}
+    | {"__setattr__", "__delattr__"}
 )
 
 
@@ -116,7 +117,7 @@ def asks_identity(code: CodeType) -> bool:
 
 
 def _is_none(step: dis.Instruction) -> bool:
-    return step.opname == "LOAD_CONST" and step.argval is None
+    return step.opname in ("LOAD_CONST", "LOAD_COMMON_CONSTANT") and step.argval is None
 
 
 def is_compiler(module: str) -> bool:

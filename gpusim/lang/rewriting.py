@@ -224,6 +224,34 @@ class Rewriter(ast.NodeTransformer):
         bind = _at(ast.Assign([node.target], _name(item)), node)
         return self._construct("for_loop", node, self.visit(node.iter), [bind, *node.body], item)
 
+    def visit_Match(self, node: ast.Match) -> Any:
+        """Each pattern that asks no method of its subject is put inside one of `patterns`."""
+        preamble: list[ast.stmt] = []
+
+        def screened(pattern: ast.AST) -> Any:
+            for field, part in ast.iter_fields(pattern):
+                if isinstance(part, ast.pattern):
+                    setattr(pattern, field, screened(part))
+                elif field.endswith("patterns"):
+                    setattr(pattern, field, list(map(screened, part)))
+            if isinstance(pattern, ast.MatchClass):
+                name = f"{RUNTIME}{next(self.numbers)}"
+                chosen = _hook("screen_for", pattern, pattern.cls)
+                preamble.append(_at(ast.Assign([ast.Name(name, ast.Store())], chosen), node))
+                screen: ast.expr = _name(name)
+            elif isinstance(pattern, ast.MatchSingleton | ast.MatchSequence | ast.MatchMapping):
+                is_truth = isinstance(pattern, ast.MatchSingleton) and pattern.value is not None
+                name = "NotRunTime" if is_truth else "Merged"
+                screen = ast.Attribute(_name(RUNTIME), name, ast.Load())
+            else:
+                return pattern
+            return _at(ast.MatchClass(screen, [pattern], [], []), pattern)
+
+        self.generic_visit(node)
+        for case in node.cases:
+            case.pattern = screened(case.pattern)
+        return [*preamble, node]
+
     def visit_Break(self, node: ast.Break) -> Any:
         return _statement("leave_loop", node)
 

@@ -16,7 +16,7 @@ from gpusim.lang import heap, unknown
 from gpusim.lang.stacks import RUNTIME
 from gpusim.lang.tracer import current
 
-_ASKING = frozenset({"type", "id", "callable", "is_", "is_not"})
+_ASKING = frozenset({"type", "id", "callable", "is_", "is_not", "is_none", "is_not_none"})
 
 
 @functools.lru_cache(maxsize=1 << 12)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpusim.ir.details import Field
-from gpusim.lang import allocation, promotion
+from gpusim.lang import allocation, promotion, versions
 from gpusim.lang.aliases import choose
 from gpusim.lang.functions import select
 from gpusim.lang.outside import CAPTURED, write_refusal
@@ -17,6 +18,9 @@ from gpusim.lang.slicing import as_index
 from gpusim.lang.tensor import Tensor
 from gpusim.lang.tracer import current
 
+_MAPPINGS = (dict, MappingProxyType, *versions.FROZEN_DICTS)
+_CONTAINERS = (list, tuple, range, *_MAPPINGS)
+
 
 def items(container: Any) -> Any:
     """What the subscript is applied to."""
@@ -24,7 +28,7 @@ def items(container: Any) -> Any:
         return container
     if isinstance(container, np.ndarray):
         return _Array(container)
-    return _Items(container) if isinstance(container, list | tuple | range | dict) else container
+    return _Items(container) if isinstance(container, _CONTAINERS) else container
 
 
 def _is_run_time(index: Any) -> bool:
@@ -43,7 +47,7 @@ class _Items:
         """For each key that `index` may be, whether it is."""
         tracer, container = current(), self.container
         index = as_index(index)
-        if isinstance(container, dict):
+        if isinstance(container, _MAPPINGS):
             matches = {key: index == key for key in container}
             holds, size = promotion.exact(sum(matches.values()) > 0), ""
         else:

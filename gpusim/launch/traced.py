@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +63,8 @@ def _block_tensors(traced: Traced, threads: int) -> tuple[BlockTensor, ...]:
 def _is_const(annotation: Any) -> bool:
     """Also as text: a name that is not defined, or `from __future__ import annotations`."""
     annotation = getattr(annotation, "__forward_arg__", annotation)
+    with suppress(AttributeError, NameError):
+        return _is_const(annotation.__value__)  # of a `type` statement
     if isinstance(annotation, str):
         return annotation.strip("'\"").partition("[")[0].rpartition(".")[2] == "Const"
     return annotation is Const

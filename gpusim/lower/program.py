@@ -24,6 +24,7 @@ ALLOCATION_SHIFT = 40
 """An address has its allocation's number above this bit, and its place on the device below."""
 
 ON_DEVICE = (1 << ALLOCATION_SHIFT) - 1
+"""The bits of a simulated address that say where it is, and not which array it came from."""
 
 SHARED, LOCAL, FIRST_ARRAY = 1, 2, 3
 WINDOWS = {"shared": SHARED << ALLOCATION_SHIFT - 32, "local": LOCAL << ALLOCATION_SHIFT - 32}

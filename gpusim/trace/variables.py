@@ -40,7 +40,10 @@ class Text(str):
 
 
 class Fields(SimpleNamespace):
-    """An object's attributes."""
+    """An object's attributes, or a dict's items."""
+
+    def __getitem__(self, key: str | int) -> Any:
+        return vars(self)[str(key)]
 
 
 class Watches:

@@ -210,6 +210,17 @@ def test_conditions_on_a_long_trace():
     assert session.execute("p tile[3]") == str(2999 * 3000 // 2)
 
 
+def test_a_dict_is_read_by_its_keys():
+    @gs.kernel
+    def label(out):
+        table = {"lane": gs.thread_idx.x, 2: 7}
+        out[table["lane"]] = table[2]
+
+    session = open_on(label[1, 32](np.zeros(32, np.int32), record=True), thread=5)
+    source(session, "n")
+    assert session.execute('p table["lane"] + table[2]') == "12"
+
+
 def test_a_condition_waits_for_an_element_to_have_a_value(session):
     source(session, "b if tile[37] > 0", "c")
     assert (session.execute("p tile[37]"), source(session)) == ("402", "gs.barrier()")

@@ -357,6 +357,18 @@ def test_constants_that_are_equal_need_not_be_the_same_objects(tracings):
     assert [static(gs.Layout(extent)) for extent in (8, 8, gs.dynamic(8))] == [1, 1, 0]
 
 
+def test_a_test_for_none_does_not_tell_equal_constants_apart(tracings):
+    launch = reading(gs.device(lambda pair: 1 if pair is None else pair[0]))
+    assert [launch((size, 0)) for size in (2, 2, 2)] == [2, 2, 2]
+    assert len(tracings) == 1
+
+
+def test_a_captured_frozen_dataclass_is_traced_once(tracings):
+    sizes = dataclasses.make_dataclass("Sizes", ["rows"], frozen=True)(3)
+    launch = reading(lambda: sizes.rows)
+    assert (launch(), launch(), len(tracings)) == (3, 3, 1)
+
+
 @pytest.mark.parametrize("decorate", [gs.device, lambda plain: plain])
 def test_a_kernel_can_still_tell_equal_constants_apart(decorate):
     usual = gs.Layout(8)

@@ -99,9 +99,9 @@ def sweep(
     rows: dict[int, Row] = {}
     failed, progress = 0, Progress(printable(name), len(grid), ("configurations", "failed"))
     with closing(progress), closing(work):
-        for number, (status, reason, figures) in work:
+        for number, (status, reason, figures, ran_on) in work:
             machine, values = grid[number]
-            row = rows[number] = Row(values, machine.name, status, reason, figures or {})
+            row = rows[number] = Row(values, ran_on or machine.name, status, reason, figures or {})
             failed += not row.ok
             progress.update(len(rows), failed)
             if on_row:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import io
 import marshal
+import operator
 import sys
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, ForwardRef
 
 import cloudpickle
 import numpy as np
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 
 from gpusim.driver.memory import origin_of, whole_of
 from gpusim.errors import LaunchError
+from gpusim.lang import versions
 
 
 class _Allocation:
@@ -48,6 +50,14 @@ def _can_be_imported(package: str) -> bool:
     return any(finder.find_spec(package, None) for finder in sys.meta_path)
 
 
+def _without_annotations(function: Any) -> FunctionType:
+    parts = (function.__globals__, None, function.__defaults__, function.__closure__)
+    bare = FunctionType(function.__code__, *parts)
+    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__kwdefaults__", "__dict__"):
+        setattr(bare, name, getattr(function, name))
+    return bare
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -57,8 +67,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, CodeType):  # cloudpickle drops its file's name, which messages need
             return marshal.loads, (marshal.dumps(thing),)
+        if isinstance(thing, ForwardRef):  # it holds all the globals of its module
+            return ForwardRef, (thing.__forward_arg__,)
+        if versions.is_lazy(thing):
+            return operator.getitem, ((thing.resolve(),), 0)
         if isinstance(thing, FunctionType | type):
-            return self._definition(thing)
+            try:
+                return self._definition(thing)
+            except NameError:  # an annotation names what only a type checker imports
+                return self._definition(_without_annotations(thing))
         is_plain = type(thing) is np.ndarray and thing.size and not thing.dtype.hasobject
         if not is_plain or id(thing) in self.copies:
             return super().reducer_override(thing)

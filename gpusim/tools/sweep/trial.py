@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     status: str
     reason: str = ""
     figures: Figures | None = None
+    machines: str = ""  # that its launches ran on, which may name their own
 
 
 class _Totals:
@@ -33,12 +34,14 @@ class _Totals:
 
     def __init__(self) -> None:
         self.sums: Counter[str] = Counter()
+        self.machines: dict[str, None] = {}
         self.microseconds, self.is_timed = 0.0, True
         self.shared_bytes, self.registers, self.occupancy = 0, 0, 1.0
 
     def add(self, run: Run) -> None:
         self.sums.update(run.counters.as_dict(), launches=1, cycles=run.cycles or 0)
         self.microseconds += (run.cycles or 0) / run.machine.clock_mhz
+        self.machines[run.machine.name] = None
         self.is_timed &= run.cycles is not None
         self.shared_bytes = max(self.shared_bytes, run.program.shared_bytes)
         self.registers = max(self.registers, run.occupancy.registers)
@@ -66,4 +69,4 @@ def run_one(packed_function: bytes, packed_machine: bytes, packed_values: bytes)
         return Outcome(ERROR, f"{type(error).__name__}: {error}".removesuffix(": "))
     if not totals.sums["launches"]:
         return Outcome(REFUSED, "no kernel was launched")
-    return Outcome(OK, figures=totals.figures())
+    return Outcome(OK, figures=totals.figures(), machines=" + ".join(totals.machines))
