@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import array
 import collections
-import dis
 import functools
 import gc
 import importlib
@@ -20,7 +19,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, MappingView
 from contextlib import suppress
 from types import (
     BuiltinMethodType,
-    CodeType,
     FunctionType,
     MappingProxyType,
     MethodType,
@@ -33,7 +31,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusim.errors import CompileError
-from gpusim.lang import opaque, versions
+from gpusim.lang import bytecode, opaque, versions
 from gpusim.lang.scalar import Argument, Mixed, Scalar
 from gpusim.lang.slicing import Trip
 from gpusim.lang.stacks import RUNTIME
@@ -177,33 +175,6 @@ def restore(snapshot: Snapshot) -> None:
         write(contents)
 
 
-def steps(code: CodeType) -> Iterator[dis.Instruction]:
-    """The bytecode of a function, and then of those nested in it."""
-    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from steps(inner)
-
-
-class _Names(NamedTuple):
-    """Those in a function's code."""
-
-    every: frozenset[str]  # of globals and attributes
-    loaded: tuple[str, ...]  # globals
-    assigned: tuple[str, ...]  # globals
-    imported: tuple[str, ...]  # modules
-
-
-@functools.lru_cache(maxsize=1 << 12)
-def _names_in(code: CodeType) -> _Names:
-    naming = [step for step in steps(code) if step.opcode in dis.hasname]
-    uses = (
-        tuple(sorted({step.argval for step in naming if step.opname in use}))
-        for use in (("LOAD_GLOBAL", "LOAD_NAME"), ("STORE_GLOBAL",), ("IMPORT_NAME",))
-    )
-    return _Names(frozenset(step.argval for step in naming), *uses)
-
-
 class _Walk:
     def __init__(self, inert: dict[int, object]) -> None:
         self.inert = inert
@@ -250,9 +221,9 @@ class _Walk:
         if function.__dict__:
             self.record(function.__dict__, ENTRIES)
         if not (function.__module__ or "").startswith("primitives."):
-            self.surroundings(function, _names_in(code))
+            self.surroundings(function, bytecode.names_in(code))
 
-    def surroundings(self, function: FunctionType, names: _Names) -> None:
+    def surroundings(self, function: FunctionType, names: bytecode.Names) -> None:
         """Its globals, and the modules that it captures or imports."""
         scope = function.__globals__
         for name in names.assigned:

@@ -22,7 +22,7 @@ import ml_dtypes
 import numpy as np
 
 from gpusim.ir import types
-from gpusim.lang import heap
+from gpusim.lang import bytecode
 
 _ROOT = Path(__file__).parent.parent.parent
 _COMPILER = ("gpusim.lang.", "gpusim.layout.", "gpusim.ir.", "gpusim.errors.", "primitives.")
@@ -89,7 +89,7 @@ def _is_open(step: dis.Instruction) -> bool:
 @functools.lru_cache(maxsize=1 << 12)
 def uses(code: CodeType) -> frozenset[Use] | None:
     """All that a function takes from outside itself, or None if its names do not tell."""
-    steps, found = list(heap.steps(code)), set()
+    steps, found = list(bytecode.steps(code)), set()
     if any(map(_is_open, steps)):
         return None
     for at, step in enumerate(steps):
@@ -106,7 +106,7 @@ def uses(code: CodeType) -> frozenset[Use] | None:
 @functools.lru_cache(maxsize=1 << 12)
 def asks_identity(code: CodeType) -> bool:
     """Whether a function has an `is` with other than None, or names it as rewritten code does."""
-    steps = list(heap.steps(code))
+    steps = list(bytecode.steps(code))
     for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IS_OP" and (step.is_jump_target or not _is_none(before)):
             return True

@@ -12,7 +12,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from gpusim.errors import CompileError, is_library
-from gpusim.lang import heap, unknown
+from gpusim.lang import bytecode, heap, unknown
 from gpusim.lang.stacks import RUNTIME
 from gpusim.lang.tracer import current
 
@@ -23,14 +23,14 @@ _ASKING = frozenset({"type", "id", "callable", "is_", "is_not", "is_none", "is_n
 def _loaded(code: CodeType) -> frozenset[str]:
     """The globals and attributes that a function reads."""
     reads = ("LOAD_GLOBAL", "LOAD_ATTR")
-    return frozenset(step.argval for step in heap.steps(code) if step.opname in reads)
+    return frozenset(step.argval for step in bytecode.steps(code) if step.opname in reads)
 
 
 @functools.lru_cache(maxsize=1 << 12)
 def _asks_identity(code: CodeType) -> bool:
     if RUNTIME in code.co_freevars or is_library(code.co_filename):
         return False
-    tests = (step.opname.endswith(("IS_OP", "_NONE")) for step in heap.steps(code))
+    tests = (step.opname.endswith(("IS_OP", "_NONE")) for step in bytecode.steps(code))
     return any(tests) or not _ASKING.isdisjoint(_loaded(code))
 
 

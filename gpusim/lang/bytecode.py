@@ -1,0 +1,36 @@
+"""What a function's bytecode names."""
+
+from __future__ import annotations
+
+import dis
+import functools
+from collections.abc import Iterator
+from types import CodeType
+from typing import NamedTuple
+
+
+def steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """The bytecode of a function, and then of those nested in it."""
+    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from steps(inner)
+
+
+class Names(NamedTuple):
+    """Those in a function's code."""
+
+    every: frozenset[str]  # of globals and attributes
+    loaded: tuple[str, ...]  # globals
+    assigned: tuple[str, ...]  # globals
+    imported: tuple[str, ...]  # modules
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def names_in(code: CodeType) -> Names:
+    naming = [step for step in steps(code) if step.opcode in dis.hasname]
+    uses = (
+        tuple(sorted({step.argval for step in naming if step.opname in use}))
+        for use in (("LOAD_GLOBAL", "LOAD_NAME"), ("STORE_GLOBAL",), ("IMPORT_NAME",))
+    )
+    return Names(frozenset(step.argval for step in naming), *uses)
