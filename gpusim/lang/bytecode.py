@@ -21,6 +21,7 @@ class Names(NamedTuple):
     """Those in a function's code."""
 
     every: frozenset[str]  # of globals and attributes
+    read: frozenset[str]  # globals and attributes
     loaded: tuple[str, ...]  # globals
     assigned: tuple[str, ...]  # globals
     imported: tuple[str, ...]  # modules
@@ -29,8 +30,14 @@ class Names(NamedTuple):
 @functools.lru_cache(maxsize=1 << 12)
 def names_in(code: CodeType) -> Names:
     naming = [step for step in steps(code) if step.opcode in dis.hasname]
-    uses = (
-        tuple(sorted({step.argval for step in naming if step.opname in use}))
-        for use in (("LOAD_GLOBAL", "LOAD_NAME"), ("STORE_GLOBAL",), ("IMPORT_NAME",))
+
+    def named_by(*opnames: str) -> tuple[str, ...]:
+        return tuple(sorted({step.argval for step in naming if step.opname in opnames}))
+
+    return Names(
+        every=frozenset(step.argval for step in naming),
+        read=frozenset(named_by("LOAD_GLOBAL", "LOAD_ATTR")),
+        loaded=named_by("LOAD_GLOBAL", "LOAD_NAME"),
+        assigned=named_by("STORE_GLOBAL"),
+        imported=named_by("IMPORT_NAME"),
     )
-    return Names(frozenset(step.argval for step in naming), *uses)

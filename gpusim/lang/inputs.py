@@ -64,6 +64,7 @@ _PARTS: dict[type, Callable[[Any], Iterable[Any]]] = {
 }
 """Of the objects that cannot be changed, but may hold some that can."""
 
+_SIZED = (tuple, frozenset, list, set, dict, *versions.FROZEN_DICTS)
 _CONTAINERS = (list, dict, set, np.ndarray, SimpleNamespace)
 _PLAIN_BASES = frozenset({object, tuple, SimpleNamespace, abc.ABC, typing.Generic})
 _BOOKKEEPING = frozenset(
@@ -223,9 +224,7 @@ class Inputs(_Readings):
         cls = type(thing)
         if cls in _IMMUTABLE:
             return
-        size = (
-            len(thing) if cls in (tuple, frozenset, list, set, dict, *versions.FROZEN_DICTS) else 0
-        )
+        size = len(thing) if cls in _SIZED else 0
         if len(self._seen) + size > _MOST_OBJECTS:
             raise ImpureError
         if cls in _PARTS:

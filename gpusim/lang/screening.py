@@ -20,18 +20,11 @@ _ASKING = frozenset({"type", "id", "callable", "is_", "is_not", "is_none", "is_n
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _loaded(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that a function reads."""
-    reads = ("LOAD_GLOBAL", "LOAD_ATTR")
-    return frozenset(step.argval for step in bytecode.steps(code) if step.opname in reads)
-
-
-@functools.lru_cache(maxsize=1 << 12)
 def _asks_identity(code: CodeType) -> bool:
     if RUNTIME in code.co_freevars or is_library(code.co_filename):
         return False
     tests = (step.opname.endswith(("IS_OP", "_NONE")) for step in bytecode.steps(code))
-    return any(tests) or not _ASKING.isdisjoint(_loaded(code))
+    return any(tests) or not _ASKING.isdisjoint(bytecode.names_in(code).read)
 
 
 def _is_device_code(function: Any) -> bool:
@@ -54,7 +47,7 @@ def _screen(roots: list[Any]) -> None:
     asking = [each for each in functions if _asks_identity(each.__code__) and each not in rewritten]
     if not asking:
         return
-    named = frozenset().union(*(_loaded(function.__code__) for function in functions))
+    named = frozenset().union(*(bytecode.names_in(each.__code__).read for each in functions))
     held = [*roots]
     for contents in state.values():
         pairs = zip(contents.keys, contents.values, strict=False)
@@ -88,5 +81,5 @@ def screen_attribute(holder: Any, name: str, value: Any) -> None:
         function = member.fget if isinstance(member, property) else is_operator and member
         if isinstance(function, FunctionType):
             code = function.__code__
-            if _asks_identity(code) and name in _loaded(code):
+            if _asks_identity(code) and name in bytecode.names_in(code).read:
                 raise _refuse(value, function)

@@ -210,9 +210,7 @@ class L3(Section):
 @dataclass(frozen=True)
 class Dram(Section):
     latency: Latency  # of a load that misses the nearest L2 partition, and is at home there
-    latency_spread: (
-        Duration  # how much less or more it can be, from span to span of `channel_bytes`
-    )
+    latency_spread: Duration  # how much less or more it can be, for each span of `channel_bytes`
     bytes_per_cycle: Rate
     channels: Annotated[int, whole(1, 1024)]
     fetch_bytes: Annotated[int, one_of(16, 32, 64, 128, 256)]

@@ -7,7 +7,6 @@ import importlib
 import io
 import itertools
 import math
-import operator
 import subprocess
 import sys
 import types
@@ -16,7 +15,7 @@ import numpy as np
 import pytest
 
 import gpusim as gs
-from tests.support import elementwise, line_of
+from tests.support import elementwise
 
 X = np.arange(-20, 50, dtype=np.int32)
 needs_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="new in Python 3.15")
@@ -148,46 +147,6 @@ def matching_structure(x):
 )
 def test_it_gives_what_python_gives(function):
     assert elementwise(function, np.int32, X).tolist() == list(map(function, X.tolist()))
-
-
-def matching_truth(x):
-    match x > 0, 1:
-        case (True, _):  # here
-            return 1
-    return 0
-
-
-def matching_a_type(x):
-    match int(x):
-        case int(number):  # here
-            return number
-    return 0
-
-
-def matching_what_did_not_merge(x):
-    match x if x > 0 else None:
-        case None:  # here
-            return 1
-    return 0
-
-
-def asking_operator_what_did_not_merge(x):
-    return operator.is_(x if x > 0 else None, None)  # here
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (matching_truth, "match cannot test a run-time number"),
-        (matching_a_type, "match cannot test a run-time number"),
-        (matching_what_did_not_merge, "depends on the path"),
-        (asking_operator_what_did_not_merge, "depends on the path"),
-    ],
-)
-def test_a_question_that_no_method_answers_is_refused(function, message):
-    with pytest.raises(gs.CompileError, match=message) as caught:
-        elementwise(function, np.int32, X)
-    assert line_of(caught.value).endswith("# here")
 
 
 @pytest.fixture

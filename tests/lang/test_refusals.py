@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -109,6 +110,31 @@ def an_iterator_advances_in_a_kept_loop(x):
     return x
 
 
+def matching_truth(x):
+    match x > 0, 1:
+        case (True, _):  # here
+            return 1
+    return 0
+
+
+def matching_a_type(x):
+    match int(x):
+        case int(number):  # here
+            return number
+    return 0
+
+
+def matching_what_did_not_merge(x):
+    match x if x > 0 else None:
+        case None:  # here
+            return 1
+    return 0
+
+
+def asking_operator_what_did_not_merge(x):
+    return operator.is_(x if x > 0 else None, None)  # here
+
+
 def an_array_changes_in_a_kept_loop(x):
     counts = np.zeros(2)
     for _ in range(x):  # here
@@ -182,6 +208,10 @@ def unrolling_without_end(x):
         (an_iterator_advances_under_a_lane_test, "changes the list_iterator object"),
         (an_object_chosen_on_an_earlier_trip_is_changed, "chooses between .* objects"),
         (an_iterator_advances_in_a_kept_loop, "changes the cycle object"),
+        (matching_truth, "match cannot test a run-time number"),
+        (matching_a_type, "match cannot test a run-time number"),
+        (matching_what_did_not_merge, "depends on the path"),
+        (asking_operator_what_did_not_merge, "depends on the path"),
         (an_array_changes_in_a_kept_loop, "changes the ndarray object"),
         (an_enum_depends_on_the_lane, "IntEnum"),
         (asking_which_object_was_chosen, "which Window was chosen"),
